@@ -1,0 +1,1 @@
+"""Poses, outlines, rasters and point grids: small kernels with no knowledge of sensors or kits."""

@@ -1,0 +1,1 @@
+"""Which loose part goes into which pocket, picked where and turned how."""

@@ -1,0 +1,1 @@
+"""The rigid motion between partial scans of an object."""

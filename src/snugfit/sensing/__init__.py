@@ -1,0 +1,1 @@
+"""Cameras, frames, heightmaps and scans, and the files that hold them."""

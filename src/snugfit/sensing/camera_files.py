@@ -1,0 +1,125 @@
+"""Camera calibrations and poses, as snugfit, ROS, OpenCV, Open3D and plain text store them."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from snugfit.errors import InputError
+from snugfit.files import PathLike, reading
+from snugfit.geometry.poses import Array, as_numbers, as_pose, invert
+from snugfit.sensing.camera import Camera
+from snugfit.sensing.number_tables import parse_table
+
+MAX_BYTES = 4_000_000
+PINHOLE_MODELS = ("plumb_bob", "rational_polynomial", "")
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A camera file's content."""
+
+    camera: Camera
+    depth_scale: float | None
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads OpenCV's tagged matrices as plain mappings."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", lambda loader, node: loader.construct_mapping(node, True))
+
+
+def read_camera(path: PathLike, size: tuple[int, int] | None = None) -> Camera:
+    """Read a camera file. `size` is (width, height), for files that state none."""
+    return read_calibration(path, size).camera
+
+
+def read_calibration(path: PathLike, size: tuple[int, int] | None = None) -> Calibration:
+    with reading(path, "a camera file") as file:
+        content = _load(file)
+        try:
+            return _interpret(content if isinstance(content, dict) else {"K": content}, size)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from error
+
+
+def read_matrix(path: PathLike, keys: tuple[str, ...]) -> Array:
+    """A 4x4 matrix from text, .npy, JSON or YAML, where it may stand under one of `keys`."""
+    with reading(path, "a 4x4 pose") as file:
+        content = _load(file)
+        matrix = _first(content, *keys) if isinstance(content, dict) else content
+        if matrix is None:
+            raise InputError(f"{file} holds no pose: expected a 4x4 matrix, alone or under {keys[0]}")
+        return as_pose(_square(matrix, 4, str(file)), str(file))
+
+
+def _load(file: Path) -> Any:
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is past the limit of {MAX_BYTES // 10**6} MB for a calibration")
+    if file.suffix.lower() == ".npy":
+        return np.load(file, allow_pickle=False)
+    text = file.read_text(encoding="utf-8-sig")
+    if file.suffix.lower() == ".json":
+        return json.loads(text)
+    if file.suffix.lower() in (".yaml", ".yml"):
+        # OpenCV's first line is not YAML, and `ros2 topic echo` ends each message with a separator.
+        return next(filter(None, yaml.load_all(re.sub(r"\A\s*%YAML.*", "", text), _Loader)))
+    return parse_table(text, str(file)).values
+
+
+def _first(content: dict[str, Any], *keys: str) -> Any:
+    value = next((content[key] for key in keys if content.get(key) is not None), None)
+    return value["data"] if isinstance(value, dict) else value
+
+
+def _square(value: Any, side: int, name: str) -> Array:
+    numbers = as_numbers(value, name)
+    return numbers.reshape(side, side) if numbers.size == side * side else numbers
+
+
+def _interpret(content: dict[str, Any], size: tuple[int, int] | None) -> Calibration:
+    content = _from_open3d(content)
+    K = _first(content, "K", "k", "camera_matrix", "cameraMatrix")
+    if K is None:
+        raise InputError("it holds no camera matrix: expected K, camera_matrix or intrinsic_matrix")
+    if (model := content.get("distortion_model") or "") not in PINHOLE_MODELS or content.get("fisheye_model"):
+        raise InputError(f"the {model or 'fisheye'} lens model is not supported: rectify the images first")
+    width, height = _first(content, "width", "image_width"), _first(content, "height", "image_height")
+    if width is None or height is None:
+        if size is None:
+            raise InputError("it states no image size: pass size=(width, height)")
+        width, height = size
+        _check_centre(_square(K, 3, "K"), width, height)
+    distortion = _first(content, "distortion", "distortion_coefficients", "distCoeffs", "dist_coeffs", "D", "d")
+    mounts = (_first(content, key) for key in ("T_world_camera", "T_tool_camera"))
+    poses = (None if mount is None else _square(mount, 4, "the camera's pose") for mount in mounts)
+    scale = content.get("depth_scale")
+    camera = Camera(width, height, _square(K, 3, "K"), distortion, *poses)
+    return Calibration(camera, None if scale is None else float(scale))
+
+
+def _check_centre(K: Array, width: int, height: int) -> None:
+    """With no stated size, only the principal point shows a matrix made for another resolution."""
+    if K.shape == (3, 3) and K[:2, 2].all() and np.abs(K[:2, 2] / [width, height] - 0.5).max() > 0.15:
+        raise InputError(
+            f"its centre ({K[0, 2]:g}, {K[1, 2]:g}) is far from the middle of the {width}x{height} image: "
+            "if the image is cropped, state width and height in a camera.json"
+        )
+
+
+def _from_open3d(content: dict[str, Any]) -> dict[str, Any]:
+    """Open3D stores matrices by columns, and the world's pose in the camera rather than the reverse."""
+    if "intrinsic" in content:
+        T_camera_world = as_pose(_square(content["extrinsic"], 4, "extrinsic").T, "extrinsic")
+        placed = not np.allclose(T_camera_world, np.eye(4))  # The identity is Open3D's "not set".
+        content = {**content["intrinsic"], "T_world_camera": invert(T_camera_world) if placed else None}
+    if "intrinsic_matrix" in content:
+        # Open3D's recorder counts units per metre.
+        scale = 1 / content["depth_scale"] if content.get("depth_scale", 0) > 1 else content.get("depth_scale")
+        return {**content, "K": _square(content["intrinsic_matrix"], 3, "intrinsic_matrix").T, "depth_scale": scale}
+    return content

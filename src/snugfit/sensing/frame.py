@@ -1,0 +1,114 @@
+"""One capture: depth, the camera that took it, and optionally intensity."""
+
+import os
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from snugfit.errors import InputError
+from snugfit.files import PathLike
+from snugfit.geometry.poses import Array, Pose
+from snugfit.sensing.camera import Camera, as_metric_pose, fit_camera
+from snugfit.sensing.camera_files import Calibration, read_calibration, read_matrix
+from snugfit.sensing.images import as_image, read_image, to_gray, to_metres
+
+FARTHEST = 1e9  # Anything beyond is a sensor's way of writing infinity.
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Frame:
+    """Depth along z in metres, where 0, NaN and infinities mean "not seen". The arrays are copied."""
+
+    depth: Array  # (H, W) float32, 0 where not seen.
+    camera: Camera
+    intensity: Array | None  # (H, W) float32 gray, in the units it came in.
+    T_world_tool: Pose | None
+
+    def __init__(
+        self,
+        depth: ArrayLike,
+        camera: Camera,
+        intensity: ArrayLike | None = None,
+        T_world_tool: ArrayLike | None = None,
+    ) -> None:
+        if not isinstance(camera, Camera):
+            raise InputError("camera must be a snugfit.Camera; snugfit.read_camera reads one from a file")
+        image = as_image(depth, "depth", (1,))
+        if image.dtype.kind != "f":
+            raise InputError("depth must be float metres: multiply an integer image by the camera's depth scale")
+        gray = None if intensity is None else to_gray(intensity)
+        for name, array in (("depth", image), ("intensity", gray)):
+            if array is not None and array.shape != (camera.height, camera.width):
+                size = f"{array.shape[1]}x{array.shape[0]}"
+                raise InputError(f"the {name} image is {size}, but the camera is {camera.width}x{camera.height}")
+        if camera.T_tool_camera is not None and T_world_tool is None:
+            raise InputError("a wrist camera's frame needs the tool's pose at capture: give T_world_tool (--tool-pose)")
+        if camera.T_tool_camera is None and camera.T_world_camera is None and T_world_tool is not None:
+            raise InputError("T_world_tool places a wrist camera, but this camera has no T_tool_camera")
+        with np.errstate(over="ignore"):
+            metres = image.astype(np.float32, order="C")
+        cv2.patchNaNs(metres, 0)
+        cv2.threshold(metres, FARTHEST, 0, cv2.THRESH_TOZERO_INV, metres)
+        cv2.threshold(metres, 0, 0, cv2.THRESH_TOZERO, metres)
+        if not cv2.hasNonZero(metres):
+            raise InputError("the frame has no depth: every pixel is 0, negative, NaN or infinite")
+        tool = as_metric_pose(T_world_tool, "T_world_tool")
+        vars(self).update(depth=metres, camera=camera, intensity=gray, T_world_tool=tool)
+
+    @classmethod
+    def from_points(
+        cls, xyz: ArrayLike, intensity: ArrayLike | None = None, T_world_camera: ArrayLike | None = None
+    ) -> "Frame":
+        """From an organised (H, W, 3) cloud in the camera's frame, in metres. The intrinsics are fitted to it."""
+        points = as_image(xyz, "xyz", (3,))
+        return cls(points[..., 2], fit_camera(points, T_world_camera), intensity)
+
+    @property
+    def T_world_camera(self) -> Pose | None:
+        """Where the camera stood for this frame, if that is known."""
+        if self.camera.T_tool_camera is not None and self.T_world_tool is not None:
+            return self.T_world_tool @ self.camera.T_tool_camera
+        return self.camera.T_world_camera
+
+
+def read_frame(
+    depth: PathLike,
+    camera: PathLike | Camera,
+    intensity: PathLike | None = None,
+    *,
+    depth_scale: float | None = None,
+    pose: PathLike | ArrayLike | None = None,
+    tool_pose: PathLike | ArrayLike | None = None,
+) -> Frame:
+    """Read a frame from files.
+
+    `depth_scale` and `pose` supply or replace what the camera file says. `tool_pose` is T_world_tool at capture;
+    with it, `pose` is T_tool_camera, and without it T_world_camera.
+    """
+    stored = read_image(depth)
+    height, width = stored.shape[:2]
+    known = Calibration(camera, None) if isinstance(camera, Camera) else read_calibration(camera, (width, height))
+    if depth_scale is None:
+        depth_scale = _stated_scale(stored, known.depth_scale)
+    metres, lens = to_metres(stored, depth_scale, str(depth)), known.camera
+    if (lens.width, lens.height) != (width, height):
+        source = "the camera is" if isinstance(camera, Camera) else f"{camera} describes a camera of"
+        raise InputError(f"{depth} is {width}x{height}, but {source} {lens.width}x{lens.height}")
+    if pose is not None:
+        mount = "T_world_camera" if tool_pose is None and lens.T_tool_camera is None else "T_tool_camera"
+        lens = Camera(width, height, lens.K, lens.distortion, **{mount: _matrix(pose, mount)})
+    gray = None if intensity is None else read_image(intensity)
+    return Frame(metres, lens, gray, None if tool_pose is None else _matrix(tool_pose, "T_world_tool"))
+
+
+def _stated_scale(stored: Array, depth_scale: float | None) -> float | None:
+    """A camera file's scale describes raw counts. A float image whose values are too small for counts is metres."""
+    if depth_scale is not None and depth_scale <= 0.001 and stored.dtype.kind == "f":
+        return depth_scale if (stored[np.isfinite(stored)] > 50).mean(dtype=float) > 0.05 else None
+    return depth_scale
+
+
+def _matrix(value: PathLike | ArrayLike, name: str) -> ArrayLike:
+    return read_matrix(value, (name, "pose")) if isinstance(value, str | os.PathLike) else value

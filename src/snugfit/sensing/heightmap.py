@@ -1,0 +1,237 @@
+"""The table from straight above: height and intensity on a square grid, with the table subtracted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from snugfit.errors import InputError
+from snugfit.geometry.poses import Array, Pose, apply, as_numbers, invert
+from snugfit.geometry.raster import Window, grown, sample
+from snugfit.sensing import overhead
+from snugfit.sensing.frame import Frame
+from snugfit.sensing.overhead import OUTSIDE, SEEN
+from snugfit.sensing.table import Table, find_table
+
+FINEST_PIXEL = 0.0004  # Finer images are thinned: suction picks are no more exact than this.
+CELL_PIXELS = 1.2  # A cell is a little wider than a pixel, since a tilted view is coarser at its far end.
+TABLE_SAMPLES = 12_000
+TILE = 4  # Pixels a side of the tiles that are searched for anything raised.
+FACE_STRIDE = 16  # Cells over which the way from table to image is taken as linear.
+MAX_SIDE = 4096  # Cells; a wider scene gets coarser ones.
+WORKSPACE_SLACK = 0.03  # The table may lie this far below a workspace whose floor was meant to be on it.
+
+Workspace = tuple[ArrayLike, ArrayLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The frame behind a heightmap."""
+
+    frame: Frame
+    table: Table
+    stride: int  # The frame's pixels between the samples of the table.
+
+    def pixels(self, xy: Array, z: Array | float) -> Array:
+        points = np.column_stack([xy, np.broadcast_to(z, len(xy))])
+        return self.frame.camera.project(apply(invert(self.table.T_table_camera), points))
+
+
+@dataclass(frozen=True, eq=False)
+class Heightmap:
+    """Grids indexed [y, x] in the table's frame, where z is up and the camera stands above the origin."""
+
+    heights: Array  # Metres above the table. An unseen cell holds the lowest height next to it.
+    intensity: Array | None
+    state: Array  # UNSEEN, SEEN or OUTSIDE.
+    origin: Array  # x and y of cell [0, 0].
+    cell: float
+    T_frame_table: Pose  # Into the world, or into the camera when its pose is unknown.
+    camera_height: float
+    noise: float  # One sigma of height.
+    blur: float  # One sigma of the camera's blur across an edge, in metres.
+    tallest: float  # Of all that was seen over this part of the table, inside the workspace or not.
+    source: Source
+
+    @cached_property
+    def seen(self) -> Array:
+        return self.state == SEEN
+
+    @property
+    def least_step(self) -> float:
+        """The smallest rise that noise does not produce."""
+        return least_step(self.noise)
+
+    def to_cells(self, xy: Array) -> Array:
+        return (xy - self.origin) / self.cell
+
+    def to_table(self, cells: Array) -> Array:
+        return cells * self.cell + self.origin
+
+    def xy(self, mask: Array) -> Array:
+        """(N, 2) places of a mask's cells, in the order that indexing by it gives."""
+        rows, columns = np.nonzero(mask)
+        return self.to_table(np.column_stack([columns, rows]))
+
+    def heights_at(self, xy: Array) -> Array:
+        return sample(self.heights, self.to_cells(xy))
+
+    def bend_at(self, xy: Array) -> Array:
+        """How far above its plane the camera reports the bare table at (N, 2) places."""
+        return sample(self.source.table.bend, self.source.pixels(xy, 0.0) / self.source.stride)
+
+    def face(self, height: float) -> Array | None:
+        """Intensity on this grid, true for a level face at `height`, and free of the depth image's errors."""
+        if (image := self.source.frame.intensity) is None:
+            return None
+        return self._warp(image, height)[0]
+
+    def seen_past(self, height: float) -> Array:
+        """The cells at which the camera's ray passed through `height` and went on: nothing is there."""
+        depth, pixels = self._warp(self.source.frame.depth, height, cv2.INTER_NEAREST)
+        ray = cv2.remap(self.source.frame.camera.rays, pixels, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        up = self.source.table.T_table_camera[2]
+        middle = self.to_table(np.array([self.heights.shape[::-1]]) / 2)
+        return (depth > 0) & (depth * (ray @ up[:2] + up[2]) + up[3] < height + self.bend_at(middle)[0])
+
+    def _warp(self, image: Array, height: float, interpolation: int = cv2.INTER_LINEAR) -> tuple[Array, Array]:
+        """One of the frame's images as it falls on this grid raised to `height`, and each cell's pixel."""
+        size = self.heights.shape[::-1]
+        nodes = np.stack(np.meshgrid(*(np.arange(0.0, side + FACE_STRIDE, FACE_STRIDE) for side in size)), -1)
+        xy = self.to_table(nodes.reshape(-1, 2))
+        pixels = self.source.pixels(xy, height + self.bend_at(xy)).reshape(nodes.shape).astype(np.float32)
+        pixels = cv2.warpAffine(pixels, FACE_STRIDE * np.eye(2, 3), size)
+        return cv2.remap(image, pixels, None, interpolation, borderMode=cv2.BORDER_REPLICATE), pixels
+
+    def crop(self, window: Window) -> "Heightmap":
+        return replace(
+            self,
+            heights=self.heights[window].copy(),
+            intensity=None if self.intensity is None else self.intensity[window].copy(),
+            state=self.state[window].copy(),
+            origin=self.to_table(np.array([window[1].start, window[0].start])),
+        )
+
+
+def least_step(noise: float) -> float:
+    return max(0.0015, 3.5 * noise)
+
+
+def heightmap(frame: Frame, workspace: Workspace | None = None) -> Heightmap:
+    """Top-down heights and intensity of all that a frame shows."""
+    view = look_down(frame, workspace, everything=True)
+    if view is None:
+        raise InputError(NO_TABLE)
+    return view
+
+
+NO_TABLE = "no table is in view: the camera must look down on a flat surface, inside the workspace if one is given"
+
+
+def as_box(workspace: Workspace | None) -> Array | None:
+    if workspace is None:
+        return None
+    box = as_numbers(workspace, "workspace")
+    if box.shape != (2, 3) or (box[0] >= box[1]).any():
+        raise InputError("workspace must be (low xyz, high xyz) in metres, with each low below its high")
+    return box
+
+
+def look_down(frame: Frame, workspace: Workspace | None, everything: bool = False) -> Heightmap | None:
+    """Unless asked for `everything`, only what stands on the table is drawn, and the rest is left unseen at 0,
+    with no intensity.
+    """
+    box = as_box(workspace)
+    T_frame_camera = np.eye(4) if frame.T_world_camera is None else frame.T_world_camera
+    thin = _thinning(frame)
+    depth, rays = (np.ascontiguousarray(image[::thin, ::thin]) for image in (frame.depth, frame.camera.rays))
+    stride = TILE * max(1, round(np.sqrt(depth.size / TABLE_SAMPLES) / TILE))
+    points = _points(depth, rays, stride)
+    table = find_table(points, (points[..., 2] > 0) & _within(points, T_frame_camera, box))
+    if table is None:
+        return None
+
+    tiles = _points(depth, rays, TILE)
+    inside = _within(tiles, T_frame_camera, box)
+    up = table.T_table_camera[2].astype(np.float32)
+    rise = tiles @ up[:3] + up[3] - cv2.resize(table.bend, tiles.shape[1::-1])
+    chosen = (tiles[..., 2] > 0) & inside & (np.abs(rise) < 0.9 * up[3])
+    if not everything:
+        chosen &= rise > least_step(table.noise)
+        chosen &= cv2.boxFilter(chosen.view(np.uint8), -1, (3, 3), normalize=False) >= 4  # Not specks of noise.
+    active, outside = (_to_pixels(mask, depth.shape) for mask in (grown(chosen, 3), ~inside & (tiles[..., 2] > 0)))
+    outside[[0, 1, -2, -1]] = outside[:, [0, 1, -2, -1]] = True
+    image = _Image(depth, rays, np.diag([1 / thin, 1 / thin, 1]) @ frame.camera.K, stride)
+    heights, state, owner, origin, cell, blur = _draw(image, table, active, outside)
+    gray = None
+    if everything and frame.intensity is not None:
+        gray = frame.intensity[::thin, ::thin].ravel().take(owner) * (owner >= 0)
+    around = apply(table.T_table_camera, points[points[..., 2] > 0])
+    over = ((around[:, :2] > origin) & (around[:, :2] < origin + cell * np.array(heights.shape[::-1]))).all(1)
+    tallest = max(float(heights.max()), float(around[over, 2].max(initial=0)))
+    source = Source(frame, table, thin * stride)
+    T_frame_table = T_frame_camera @ invert(table.T_table_camera)
+    return Heightmap(heights, gray, state, origin, cell, T_frame_table, float(up[3]), table.noise, blur, tallest, source)
+
+
+class _Image(NamedTuple):
+    depth: Array
+    rays: Array
+    K: Array
+    stride: int  # Pixels between the samples of the table.
+
+
+def _thinning(frame: Frame) -> int:
+    depths = frame.depth[:: 1 + frame.camera.height // 24, :: 1 + frame.camera.width // 24]
+    if not depths.any():
+        return 1
+    wanted = np.ceil(FINEST_PIXEL * frame.camera.K[0, 0] / np.median(depths[depths > 0]))
+    return int(np.clip(wanted, 1, max(1, min(frame.depth.shape) // 400)))
+
+
+def _points(depth: Array, rays: Array, stride: int) -> Array:
+    z = np.ascontiguousarray(depth[::stride, ::stride])
+    return cv2.merge([rays[::stride, ::stride, 0] * z, rays[::stride, ::stride, 1] * z, z])
+
+
+def _within(points: Array, T_frame_camera: Pose, box: Array | None) -> Array:
+    if box is None:
+        return np.ones(points.shape[:2], bool)
+    slack = np.array([0, 0, WORKSPACE_SLACK])
+    return cv2.inRange(apply(T_frame_camera, points), box[0] - slack, box[1] + slack) > 0
+
+
+def _to_pixels(tiles: Array, shape: tuple[int, ...]) -> Array:
+    if not tiles.any():
+        return np.zeros(shape, bool)
+    return np.ascontiguousarray(tiles.repeat(TILE, 1).repeat(TILE, 0)[: shape[0], : shape[1]])
+
+
+def _draw(image: _Image, table: Table, active: Array, outside: Array) -> tuple[Array, Array, Array, Array, float, float]:
+    """Each cell's height, state and source pixel (-1 for none); the grid's origin and cell; the camera's blur."""
+    depth, rays, K, stride = image
+    T, pixel = table.T_table_camera, table.pixel / stride
+    runs = overhead.runs_of(active)
+    heights, state = np.zeros(depth.shape, np.float32), np.zeros(depth.shape, np.uint8)
+    overhead.measure_heights(depth, rays, T, table.bend, stride, runs, heights, state)
+    overhead.fill_shadows(heights, state, runs)
+    widths = overhead.step_widths(heights, runs, 2 * least_step(table.noise))
+    # The sharpest steps show the camera's own blur; the rest are slopes, or were crossed at a slant.
+    width = float(np.quantile(widths, 0.12)) if len(widths) else 1.0
+    blur = np.sqrt(max(width * width - 0.7, 0.1) / (2 * np.pi))  # A perfect step is still a pixel wide.
+    places = np.empty((*depth.shape, 2), np.float32)
+    foot = K @ -T[2, :3]
+    bounds = overhead.place_pixels(heights, state, rays, T, table.bend, stride, runs, foot, pixel, 2.4 * blur + 0.6, places)
+    bounds = bounds if len(runs) else np.zeros(4)
+    cell = max(CELL_PIXELS * pixel, float((bounds[2:] - bounds[:2]).max()) / MAX_SIDE)
+    origin = bounds[:2] - 4 * cell
+    shape = tuple(((bounds[2:] - origin) / cell + 6).astype(int)[::-1])
+    top, owner = np.full(shape, -1, np.float32), np.full(shape, -1, np.int32)
+    whole = cv2.erode(active.view(np.uint8), np.ones((2, 2), np.uint8), anchor=(0, 0), borderValue=0).view(bool)
+    overhead.draw_surface(heights, places, overhead.runs_of(whole), origin, cell, top, owner)
+    np.putmask(state, outside, OUTSIDE)
+    return top * (top > -1), state.ravel().take(owner) * (owner >= 0), owner, origin, cell, float(blur * pixel)

@@ -1,0 +1,104 @@
+"""Tables of numbers in text, as scanners, scripts and spreadsheets write them."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from snugfit.errors import InputError
+from snugfit.geometry.poses import Array
+
+HEAD_LINES = 200  # Titles and headers must end within this many lines.
+_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_AXIS = re.compile(r"(?:.*[^a-z])??([xyz])(?:[^a-z].*)?", re.IGNORECASE)
+_SKIPPED = re.compile(r"^[ \t,;|\"]*(?:(?:#|//).*)?\n", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class NumberTable:
+    values: Array  # (rows, columns) float64
+    preamble: list[str]  # The lines above the first row.
+
+
+def parse_table(text: str, name: str, xyz: bool = False) -> NumberTable:
+    """Every column or, with `xyz`, the three that a header calls x, y and z, or else the first three."""
+    head = text.split("\n", HEAD_LINES)[:HEAD_LINES]
+    start, delimiter = _first_row(head, name)
+    cells = _split(head[start], delimiter)
+    numeric = [i for i, cell in enumerate(cells) if _NUMBER.fullmatch(cell)]
+    columns = _xyz_columns(head[:start], delimiter, cells, numeric, name) if xyz else numeric
+    body = text[sum(len(line) + 1 for line in head[:start]) :]
+    if delimiter != ",":
+        if "," in body and "." in body and any("," in cells[i] or "." in cells[i] for i in columns):
+            _refuse_mixed_marks(body, delimiter, columns, name)
+        body = body.replace(",", ".")
+    try:
+        values = _load(body, delimiter, columns)
+    except ValueError:
+        body = _SKIPPED.sub("", body + "\n")
+        try:
+            values = _load(body, delimiter, columns)
+        except ValueError as error:
+            raise _bad_row(text, start, delimiter, columns, name) from error
+    last = body.rstrip().rpartition("\n")[2]
+    if not text.endswith("\n") and len(_split(last, delimiter)) < len(cells) and cells[-1]:
+        raise InputError(f"{name} is cut off: its last row is shorter than the first")
+    return NumberTable(values, head[:start])
+
+
+def _load(body: str, delimiter: str | None, columns: list[int]) -> Array:
+    return np.loadtxt(io.StringIO(body), delimiter=delimiter, usecols=columns, quotechar='"', ndmin=2)
+
+
+def _split(line: str, delimiter: str | None) -> list[str]:
+    line = line.replace("\r", "") if delimiter else " ".join(line.split())
+    return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=delimiter or " "), [])]
+
+
+def _first_row(head: list[str], name: str) -> tuple[int, str | None]:
+    """The first line that is mostly numbers, at least three of them, and what separates them."""
+    for index, line in enumerate(head):
+        if line.lstrip().startswith(("#", "//")):
+            continue
+        for delimiter in (";", "|", None, "\t", ","):
+            cells = [cell for cell in _split(line, delimiter) if cell]
+            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            if numbers >= 3 and 2 * numbers >= len(cells) and not re.search(r",\s", line if delimiter is None else ""):
+                return index, "\t" if delimiter is None and len(_split(line.strip(), "\t")) >= numbers else delimiter
+    raise InputError(f"{name} holds no row of three or more numbers in its first {HEAD_LINES} lines")
+
+
+def _xyz_columns(above: list[str], delimiter: str | None, cells: list[str], numeric: list[int], name: str) -> list[int]:
+    for line in reversed(above):
+        labels = _split(re.sub(r"\s*[(\[].*?[)\]]", "", line.lstrip("#/ ")), delimiter)
+        found: dict[str, int] = {}
+        for index, label in sorted(enumerate(labels), key=lambda pair: len(pair[1])):
+            if (axis := _AXIS.fullmatch(label)) and not label.lower().startswith("n"):  # Not normals.
+                found.setdefault(axis[1].lower(), index)
+        if len(found) == 3 and len(labels) <= len(cells):
+            return [found[axis] for axis in "xyz"]
+        if len(found) == 3 and delimiter == ",":
+            break
+        if len(found) == 3 and len(labels) != len(cells):
+            continue
+    if len(numeric) > 3 and cells[numeric[0]].isdigit() and all("." in cells[i].replace(",", ".") for i in numeric[1:4]):
+        return [*numeric[:3], -1 - numeric[3]] if False else numeric[:3]
+    return numeric[:3]
+
+
+def _refuse_mixed_marks(body: str, delimiter: str | None, columns: list[int], name: str) -> None:
+    rows = (_split(line, delimiter) for line in body.split("\n", HEAD_LINES)[:HEAD_LINES])
+    used = "".join(row[i] for row in rows for i in columns if i < len(row))
+    if "," in used and "." in used:
+        raise InputError(f"{name} has both commas and points in its numbers: save it without thousands separators")
+
+
+def _bad_row(text: str, start: int, delimiter: str | None, columns: list[int], name: str) -> InputError:
+    for number, line in enumerate(text.split("\n")[start:], start + 1):
+        cells = _split(line, delimiter)
+        whole = max(columns) < len(cells) and all(_NUMBER.fullmatch(cells[i]) for i in columns)
+        if not whole and not _SKIPPED.fullmatch(line + "\n"):
+            return InputError(f"{name}, line {number}: expected a full row of numbers, found {line.strip()[:60]!r}")
+    return InputError(f"{name} is not a table of numbers")

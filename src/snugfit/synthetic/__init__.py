@@ -1,0 +1,1 @@
+"""Generated parts and kits, and the depth camera that renders them."""
