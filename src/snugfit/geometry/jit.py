@@ -17,5 +17,5 @@ def kernel(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """For the few lines inside a kernel's innermost loop."""
-    return cast(F, numba.njit(function, error_model="numpy", fastmath=_FASTMATH, forceinline=True))
+    """For the few lines inside a kernel's innermost loop. They may not allocate, and so count no references."""
+    return cast(F, numba.njit(function, error_model="numpy", fastmath=_FASTMATH, forceinline=True, _nrt=False))

@@ -1,5 +1,6 @@
 """Rigid motions as matrices: 4x4 in space, 3x3 in the plane. `T_a_b` maps points in b to a."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ def apply(T: Array, points: Array) -> Array:
 
 
 def invert(T: Array) -> Pose:
-    inverse = np.eye(len(T))
-    inverse[:-1, :-1] = T[:-1, :-1].T
-    inverse[:-1, -1] = -T[:-1, :-1].T @ T[:-1, -1]
+    inverse = T.T.copy()
+    inverse[-1, :-1] = 0
+    inverse[:-1, -1] = inverse[:-1, :-1] @ -T[:-1, -1]
     return inverse
 
 
@@ -33,7 +34,7 @@ def rigid(rotation: ArrayLike, translation: ArrayLike) -> Pose:
 
 def planar(x: float, y: float, angle: float) -> Pose:
     """The 3x3 motion that turns about the origin, then shifts."""
-    cos, sin = np.cos(angle), np.sin(angle)
+    cos, sin = math.cos(angle), math.sin(angle)
     return np.array([[cos, -sin, x], [sin, cos, y], [0.0, 0.0, 1.0]])
 
 

@@ -1,5 +1,8 @@
 """Sampling and drawing on grids whose cell centres lie on integers, indexed [y, x]."""
 
+from functools import lru_cache
+from math import isqrt
+
 import cv2
 import numpy as np
 
@@ -55,8 +58,13 @@ def draw_triangle(top: Array, owner: Array, a: tuple, b: tuple, c: tuple) -> Non
 
 def disc(radius: float) -> Array:
     """A round structuring element."""
-    y, x = np.ogrid[-int(radius) : int(radius) + 1, -int(radius) : int(radius) + 1]
-    return (x * x + y * y <= radius * radius + 0.5).astype(np.uint8)
+    return _disc(int(radius * radius + 0.5))
+
+
+@lru_cache(256)
+def _disc(squared: int) -> Array:
+    offsets = np.arange(-isqrt(squared), isqrt(squared) + 1) ** 2
+    return (offsets + offsets[:, None] <= squared).astype(np.uint8)
 
 
 def grown(mask: Array, radius: float) -> Array:
@@ -81,7 +89,7 @@ def hull(mask: Array) -> Array:
 def components(mask: Array, least_cells: float, margin: int = 0) -> list[tuple[Window, Array]]:
     """Each connected piece of at least `least_cells`: its box grown by `margin`, and its mask in that box."""
     contours, family = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    pieces = []
+    found = []
     for index, contour in enumerate(contours):
         x, y, width, height = cv2.boundingRect(contour)
         if family[0, index, 3] >= 0 or width * height < least_cells:
@@ -91,8 +99,13 @@ def components(mask: Array, least_cells: float, margin: int = 0) -> list[tuple[W
         flooded = mask[window].astype(np.uint8)
         start = int(contour[0, 0, 0]) - left, int(contour[0, 0, 1]) - top
         if cv2.floodFill(flooded, None, start, (2,), flags=8)[0] >= least_cells:
-            pieces.append((window, flooded == 2))
-    return pieces
+            found.append((window, flooded == 2))
+    return found
+
+
+def pieces(mask: Array, least_cells: float) -> list[Array]:
+    """Each connected piece of at least `least_cells`, as a mask of the same size."""
+    return [piece for _, piece in components(mask, least_cells, max(mask.shape))]
 
 
 def smooth_where(values: Array, known: Array, sigma: float, doubt: float = 1e-3) -> Array:

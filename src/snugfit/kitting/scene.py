@@ -1,13 +1,13 @@
 """What stands on the table: kits with their pockets, and loose parts."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from snugfit.geometry.outline import Outline
 from snugfit.geometry.poses import Array
-from snugfit.geometry.raster import components, filled, grown, hull, shrunk
+from snugfit.geometry.raster import components, filled, grown, hull, pieces, shrunk
 from snugfit.kitting.edges import trace_part, trace_rim
 from snugfit.sensing.heightmap import Heightmap
 from snugfit.sensing.overhead import OUTSIDE, UNSEEN
@@ -74,7 +74,7 @@ class Scene:
 
 def find_scene(view: Heightmap) -> Scene:
     scene = Scene(view)
-    waiting = _pieces(view, view.heights > view.least_step)
+    waiting = _patches(view, view.heights > view.least_step)
     while waiting:
         patch, mask = waiting.pop()
         deck = _find_deck(patch, patch.heights, mask & (patch.heights > 0.4 * _quantile(patch.heights[mask][::9], 0.6)))
@@ -84,13 +84,14 @@ def find_scene(view: Heightmap) -> Scene:
             small = mask.sum() * patch.cell**2 < 2 * LEAST_FULL_KIT
             scene.kits.append(Kit(deck, pockets, cut, make_part(patch, mask) if small else None))
             beside = mask & ~grown(hull(deck.extent), 1 + 3 * patch.blur / patch.cell)
-            waiting += _pieces(patch, grown(shrunk(beside, 2), 2))
+            waiting += _patches(patch, grown(shrunk(beside, 2), 2))
         else:
             scene.parts += find_parts(patch, mask)
+    scene.parts.sort(key=lambda part: (part.cut, *part.outline.centre))
     return scene
 
 
-def _pieces(view: Heightmap, mask: Array) -> list[tuple[Heightmap, Array]]:
+def _patches(view: Heightmap, mask: Array) -> list[tuple[Heightmap, Array]]:
     return [(view.crop(window), piece) for window, piece in components(mask, LEAST_AREA / view.cell**2, MARGIN)]
 
 
@@ -99,30 +100,19 @@ def find_parts(view: Heightmap, mask: Array) -> list[Part]:
     height = _quantile(view.heights[mask], 0.9)
     if height < 1.4 * view.least_step:
         return []
-    body = mask & (view.heights > min(0.35 * height, 8 * view.noise)) & (view.seen | (view.heights > 0.4 * height))
-    return [make_part(*piece) for piece in _pieces(view, body)]
+    blocky = _quantile(view.heights[mask], 0.4) > 0.75 * height  # Other shapes may really have a low foot.
+    skirt = min(0.35 * height, (8 if blocky else 5) * view.noise)
+    body = mask & (view.heights > np.where(view.seen, skirt, min(2.5 * skirt, 0.5 * height)))
+    return [make_part(view, piece) for piece in pieces(body, LEAST_AREA / view.cell**2)]
 
 
 def make_part(view: Heightmap, mask: Array, neighbours: Array | None = None) -> Part:
     cut = bool((view.state[grown(mask, 1)] == OUTSIDE).any())
-    flat = _is_level(view, shrunk(mask, 1.5 + 2.5 * view.blur / view.cell) & view.seen)
+    top = shrunk(mask, 1.5 + 2.5 * view.blur / view.cell) & view.seen
+    flat = _is_level(view, top) and np.count_nonzero(top) > 0.15 * np.count_nonzero(mask)
     heights = view.heights[mask]
     outline, noise = trace_part(view, mask, _quantile(heights, 0.6) if flat else None, neighbours)
     return Part(view, mask, outline, noise, _quantile(heights, 0.95), flat, cut, neighbours)
-
-
-def below(part: Part, height: float) -> Part:
-    """The part without whatever is seen to overhang at `height`: only the rest has to fit a pocket that deep."""
-    view = part.view
-    clear = view.seen_past(height - 0.001 - 2 * view.noise) & (view.heights > height + 2 * view.noise)
-    if not shrunk(clear & part.mask, 0.5 + 0.5 * view.blur / view.cell).any() and (clear & part.mask).sum() < 30:
-        return part
-    body = part.mask & ~clear
-    body = grown(shrunk(body, 1), 1) & body
-    if body.sum() < 0.3 * part.mask.sum():
-        return part
-    carved = replace(view, heights=np.where(clear, np.float32(0), view.heights))
-    return replace(part, outline=trace_part(carved, body, None, part.neighbours)[0])
 
 
 def _is_level(view: Heightmap, cells: Array) -> bool:
@@ -150,14 +140,12 @@ def _find_deck(view: Heightmap, heights: Array, mask: Array, share: float = 0.35
     features = (inward > skirt + spacing) & ((np.abs(few - level) > step) | ~view.seen[::stride, ::stride])
     if counts.max() < share * len(rim) or features.sum() * spacing**2 < LEAST_AREA / 2:
         return None
-    sheet = fit_sheet(few - np.float32(level), on, on & (np.abs(few - level) < 0.7 * step), 0.025 / spacing)[0]
+    sheet = fit_sheet(few - np.float32(level), on, on & (np.abs(few - level) < 0.7 * step), 0.025 / spacing, rounds=2)[0]
     depths = cv2.resize(sheet, mask.shape[::-1]) + np.float32(level) - heights
     flat = cv2.morphologyEx((mask & (np.abs(depths) < step)).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-    if not (pieces := components(flat.view(bool), LEAST_AREA / view.cell**2)):
+    if not (found := pieces(flat.view(bool), LEAST_AREA / view.cell**2)):
         return None
-    window, piece = max(pieces, key=lambda found: np.count_nonzero(found[1]))
-    extent = np.zeros_like(mask)
-    extent[window] = piece
+    extent = max(found, key=np.count_nonzero)
     # The border of the view closes the pockets that it cuts.
     border = view.state == OUTSIDE
     if border.any():
@@ -195,10 +183,11 @@ def _measure_pocket(view: Heightmap, depths: Array, mask: Array, rim: float) -> 
     outline = trace_rim(view, depths, sunken & (depths > min(0.45 * _quantile(depths[floor], 0.7), 7 * view.noise)))
     if (view.state[grown(whole, 4)] == OUTSIDE).any():
         return [Pocket(view, depths, outline, rim, rim, flaw="it runs out of the view or the workspace")]
-    ledge = _find_deck(view, -depths, whole, 0.85)
-    under = _find_pockets(Deck(view, rim + ledge.level, ledge.depths, ledge.extent)) if ledge and -ledge.level > step else []
-    if ledge and under and all(pocket.flat and not pocket.flaw for pocket in under):
-        return [*under, Pocket(view, depths, outline, rim, rim + ledge.level, under=tuple(under))]
+    flat = _is_level(view, shrunk(floor, 1.5 * view.blur / view.cell))
+    if not flat and (ledge := _find_deck(view, -depths, whole, 0.85)) and -ledge.level > step:
+        under = _find_pockets(Deck(view, rim + ledge.level, ledge.depths, ledge.extent))
+        if under and all(pocket.flat and not pocket.flaw for pocket in under):
+            return [*under, Pocket(view, depths, outline, rim, rim + ledge.level, under=tuple(under))]
     smooth = cv2.blur(view.heights, (3, 3))[floor]
     seat = min(_quantile(smooth, 0.03) + 1.7 * view.noise, _quantile(smooth, 0.5))
-    return [Pocket(view, depths, outline, rim, max(seat, 0.0), _is_level(view, shrunk(floor, 1.5 * view.blur / view.cell)))]
+    return [Pocket(view, depths, outline, rim, max(seat, 0.0), flat)]

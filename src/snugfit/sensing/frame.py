@@ -1,5 +1,6 @@
 """One capture: depth, the camera that took it, and optionally intensity."""
 
+import json
 import os
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from snugfit.errors import InputError
-from snugfit.files import PathLike
+from snugfit.files import PathLike, write_atomically
 from snugfit.geometry.poses import Array, Pose
 from snugfit.sensing.camera import Camera, as_metric_pose, fit_camera
 from snugfit.sensing.camera_files import Calibration, read_calibration, read_matrix
@@ -23,7 +24,7 @@ class Frame:
 
     depth: Array  # (H, W) float32, 0 where not seen.
     camera: Camera
-    intensity: Array | None  # (H, W) float32 gray, in the units it came in.
+    intensity: Array | None  # (H, W) gray, in the units it came in.
     T_world_tool: Pose | None
 
     def __init__(
@@ -101,6 +102,23 @@ def read_frame(
         lens = Camera(width, height, lens.K, lens.distortion, **{mount: _matrix(pose, mount)})
     gray = None if intensity is None else read_image(intensity)
     return Frame(metres, lens, gray, None if tool_pose is None else _matrix(tool_pose, "T_world_tool"))
+
+
+def write_frame(frame: Frame, depth: PathLike, camera: PathLike, intensity: PathLike | None = None) -> None:
+    """Save depth as a 16-bit PNG, in 0.1 mm if its range allows, with a camera.json fixed where the camera stood."""
+    scale = 0.0001 if frame.depth.max() < 6.5 else 0.001
+    counts = np.where(frame.depth < 65535 * scale, np.rint(frame.depth / scale), 0).astype(np.uint16)
+    lens = frame.camera
+    arrays = {"K": lens.K, "distortion": lens.distortion, "T_world_camera": frame.T_world_camera}
+    stated = {key: value.tolist() for key, value in arrays.items() if value is not None}
+    text = json.dumps({"width": lens.width, "height": lens.height, "depth_scale": scale, **stated}, indent=1)
+    write_atomically(depth, cv2.imencode(".png", counts)[1].tobytes())
+    write_atomically(camera, text.encode())
+    if intensity is not None and frame.intensity is not None:
+        gray = frame.intensity
+        if gray.dtype.kind == "f":
+            gray = cv2.normalize(gray, None, 65535, norm_type=cv2.NORM_INF, dtype=cv2.CV_16U)
+        write_atomically(intensity, cv2.imencode(".png", gray)[1].tobytes())
 
 
 def _stated_scale(stored: Array, depth_scale: float | None) -> float | None:

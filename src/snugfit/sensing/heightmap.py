@@ -14,13 +14,12 @@ from snugfit.geometry.poses import Array, Pose, apply, as_numbers, invert
 from snugfit.geometry.raster import Window, grown, sample
 from snugfit.sensing import overhead
 from snugfit.sensing.frame import Frame
-from snugfit.sensing.overhead import OUTSIDE, SEEN
+from snugfit.sensing.overhead import SEEN, TILE
 from snugfit.sensing.table import Table, find_table
 
 FINEST_PIXEL = 0.0004  # Finer images are thinned: suction picks are no more exact than this.
 CELL_PIXELS = 1.2  # A cell is a little wider than a pixel, since a tilted view is coarser at its far end.
-TABLE_SAMPLES = 12_000
-TILE = 4  # Pixels a side of the tiles that are searched for anything raised.
+TABLE_SAMPLES = 7_000
 FACE_STRIDE = 16  # Cells over which the way from table to image is taken as linear.
 MAX_SIDE = 4096  # Cells; a wider scene gets coarser ones.
 WORKSPACE_SLACK = 0.03  # The table may lie this far below a workspace whose floor was meant to be on it.
@@ -88,24 +87,12 @@ class Heightmap:
         """Intensity on this grid, true for a level face at `height`, and free of the depth image's errors."""
         if (image := self.source.frame.intensity) is None:
             return None
-        return self._warp(image, height)[0]
-
-    def seen_past(self, height: float) -> Array:
-        """The cells at which the camera's ray passed through `height` and went on: nothing is there."""
-        depth, pixels = self._warp(self.source.frame.depth, height, cv2.INTER_NEAREST)
-        ray = cv2.remap(self.source.frame.camera.rays, pixels, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        up = self.source.table.T_table_camera[2]
-        middle = self.to_table(np.array([self.heights.shape[::-1]]) / 2)
-        return (depth > 0) & (depth * (ray @ up[:2] + up[2]) + up[3] < height + self.bend_at(middle)[0])
-
-    def _warp(self, image: Array, height: float, interpolation: int = cv2.INTER_LINEAR) -> tuple[Array, Array]:
-        """One of the frame's images as it falls on this grid raised to `height`, and each cell's pixel."""
         size = self.heights.shape[::-1]
         nodes = np.stack(np.meshgrid(*(np.arange(0.0, side + FACE_STRIDE, FACE_STRIDE) for side in size)), -1)
         xy = self.to_table(nodes.reshape(-1, 2))
         pixels = self.source.pixels(xy, height + self.bend_at(xy)).reshape(nodes.shape).astype(np.float32)
         pixels = cv2.warpAffine(pixels, FACE_STRIDE * np.eye(2, 3), size)
-        return cv2.remap(image, pixels, None, interpolation, borderMode=cv2.BORDER_REPLICATE), pixels
+        return cv2.remap(image, pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
 
     def crop(self, window: Window) -> "Heightmap":
         return replace(
@@ -150,29 +137,28 @@ def look_down(frame: Frame, workspace: Workspace | None, everything: bool = Fals
     thin = _thinning(frame)
     depth, rays = (np.ascontiguousarray(image[::thin, ::thin]) for image in (frame.depth, frame.camera.rays))
     stride = TILE * max(1, round(np.sqrt(depth.size / TABLE_SAMPLES) / TILE))
-    points = _points(depth, rays, stride)
+    tiles = _points(depth, rays, TILE)
+    points = np.ascontiguousarray(tiles[:: stride // TILE, :: stride // TILE])
     table = find_table(points, (points[..., 2] > 0) & _within(points, T_frame_camera, box))
     if table is None:
         return None
 
-    tiles = _points(depth, rays, TILE)
     inside = _within(tiles, T_frame_camera, box)
     up = table.T_table_camera[2].astype(np.float32)
-    rise = tiles @ up[:3] + up[3] - cv2.resize(table.bend, tiles.shape[1::-1])
+    rise = cv2.transform(tiles, up[None]) - cv2.resize(table.bend, tiles.shape[1::-1])
     chosen = (tiles[..., 2] > 0) & inside & (np.abs(rise) < 0.9 * up[3])
     if not everything:
         chosen &= rise > least_step(table.noise)
         chosen &= cv2.boxFilter(chosen.view(np.uint8), -1, (3, 3), normalize=False) >= 4  # Not specks of noise.
-    active, outside = (_to_pixels(mask, depth.shape) for mask in (grown(chosen, 3), ~inside & (tiles[..., 2] > 0)))
-    outside[[0, 1, -2, -1]] = outside[:, [0, 1, -2, -1]] = True
+    active, outside = grown(chosen, 3), ~inside & (tiles[..., 2] > 0)
     image = _Image(depth, rays, np.diag([1 / thin, 1 / thin, 1]) @ frame.camera.K, stride)
     heights, state, owner, origin, cell, blur = _draw(image, table, active, outside)
     gray = None
     if everything and frame.intensity is not None:
         gray = frame.intensity[::thin, ::thin].ravel().take(owner) * (owner >= 0)
-    around = apply(table.T_table_camera, points[points[..., 2] > 0])
-    over = ((around[:, :2] > origin) & (around[:, :2] < origin + cell * np.array(heights.shape[::-1]))).all(1)
-    tallest = max(float(heights.max()), float(around[over, 2].max(initial=0)))
+    around, far = cv2.transform(points, table.T_table_camera[:3]), origin + cell * np.array(heights.shape[::-1])
+    over = (cv2.inRange(around, (*origin, 0.0), (*far, np.inf)) > 0) & (points[..., 2] > 0)
+    tallest = max(float(heights.max()), float(around[..., 2][over].max(initial=0)))
     source = Source(frame, table, thin * stride)
     T_frame_table = T_frame_camera @ invert(table.T_table_camera)
     return Heightmap(heights, gray, state, origin, cell, T_frame_table, float(up[3]), table.noise, blur, tallest, source)
@@ -202,20 +188,14 @@ def _within(points: Array, T_frame_camera: Pose, box: Array | None) -> Array:
     if box is None:
         return np.ones(points.shape[:2], bool)
     slack = np.array([0, 0, WORKSPACE_SLACK])
-    return cv2.inRange(apply(T_frame_camera, points), box[0] - slack, box[1] + slack) > 0
-
-
-def _to_pixels(tiles: Array, shape: tuple[int, ...]) -> Array:
-    if not tiles.any():
-        return np.zeros(shape, bool)
-    return np.ascontiguousarray(tiles.repeat(TILE, 1).repeat(TILE, 0)[: shape[0], : shape[1]])
+    return cv2.inRange(cv2.transform(points, T_frame_camera[:3]), tuple(box[0] - slack), tuple(box[1] + slack)) > 0
 
 
 def _draw(image: _Image, table: Table, active: Array, outside: Array) -> tuple[Array, Array, Array, Array, float, float]:
     """Each cell's height, state and source pixel (-1 for none); the grid's origin and cell; the camera's blur."""
     depth, rays, K, stride = image
     T, pixel = table.T_table_camera, table.pixel / stride
-    runs = overhead.runs_of(active)
+    runs = overhead.runs_of(active, *depth.shape, 0)
     heights, state = np.zeros(depth.shape, np.float32), np.zeros(depth.shape, np.uint8)
     overhead.measure_heights(depth, rays, T, table.bend, stride, runs, heights, state)
     overhead.fill_shadows(heights, state, runs)
@@ -231,7 +211,5 @@ def _draw(image: _Image, table: Table, active: Array, outside: Array) -> tuple[A
     origin = bounds[:2] - 4 * cell
     shape = tuple(((bounds[2:] - origin) / cell + 6).astype(int)[::-1])
     top, owner = np.full(shape, -1, np.float32), np.full(shape, -1, np.int32)
-    whole = cv2.erode(active.view(np.uint8), np.ones((2, 2), np.uint8), anchor=(0, 0), borderValue=0).view(bool)
-    overhead.draw_surface(heights, places, overhead.runs_of(whole), origin, cell, top, owner)
-    np.putmask(state, outside, OUTSIDE)
-    return top * (top > -1), state.ravel().take(owner) * (owner >= 0), owner, origin, cell, float(blur * pixel)
+    overhead.draw_surface(heights, places, overhead.runs_of(active, *depth.shape, 1), origin, cell, 3.5 + 2 * blur, top, owner)
+    return top, overhead.cell_states(top, owner, state, outside), owner, origin, cell, float(blur * pixel)

@@ -74,9 +74,9 @@ def to_metres(stored: Array, depth_scale: float | None, name: str) -> Array:
 
 
 def to_gray(intensity: ArrayLike) -> Array:
-    """A float32 copy in the image's own units, with colour (RGB or RGBA) made gray."""
+    """A copy in the image's own units, with colour (RGB or RGBA) made gray."""
     given = as_image(intensity, "intensity", (1, 3, 4))
-    image = given.astype(np.float32, order="C")
+    image = given.astype(given.dtype if given.dtype in (np.uint8, np.uint16) else np.float32, order="C")
     if given.dtype.kind == "f" and not cv2.checkRange(image)[0]:
         np.nan_to_num(image, copy=False, posinf=0, neginf=0)
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)

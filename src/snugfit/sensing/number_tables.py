@@ -45,6 +45,9 @@ def parse_table(text: str, name: str, xyz: bool = False) -> NumberTable:
     last = body.rstrip().rpartition("\n")[2]
     if not text.endswith("\n") and len(_split(last, delimiter)) < len(cells) and cells[-1]:
         raise InputError(f"{name} is cut off: its last row is shorter than the first")
+    if xyz and len(columns) > 3:
+        counts = len(values) > 2 and (np.diff(values[:, 0]) == 1).all()
+        values = values[:, 1:] if counts and values[0, 0] in (0, 1) else values[:, :3]
     return NumberTable(values, head[:start])
 
 
@@ -79,12 +82,8 @@ def _xyz_columns(above: list[str], delimiter: str | None, cells: list[str], nume
                 found.setdefault(axis[1].lower(), index)
         if len(found) == 3 and len(labels) <= len(cells):
             return [found[axis] for axis in "xyz"]
-        if len(found) == 3 and delimiter == ",":
-            break
-        if len(found) == 3 and len(labels) != len(cells):
-            continue
-    if len(numeric) > 3 and cells[numeric[0]].isdigit() and all("." in cells[i].replace(",", ".") for i in numeric[1:4]):
-        return [*numeric[:3], -1 - numeric[3]] if False else numeric[:3]
+    if len(numeric) > 3 and cells[numeric[0]].isdigit():
+        return numeric[:4]  # The first may be a row number, which only the whole column can show.
     return numeric[:3]
 
 

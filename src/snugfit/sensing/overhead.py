@@ -12,7 +12,7 @@ from snugfit.geometry.raster import bilinear, draw_triangle
 UNSEEN, SEEN, OUTSIDE = 0, 1, 2  # OUTSIDE: at the image's border, or beyond the workspace.
 CLIFF = 0.7  # Rise over run from which a slope may be a blurred step.
 GRAZING = 3.0  # Rise over run beyond which no camera sees a surface.
-STRETCH = 4.0  # Cells between neighbouring pixels beyond which something hides what lies between.
+TILE = 4  # Pixels a side of the tiles that are searched for anything raised.
 PROFILE = 7  # Pixels each side of a step within which its blur has died away.
 
 
@@ -55,7 +55,7 @@ def fill_shadows(heights: Array, state: Array, runs: Array) -> None:
 def step_widths(heights: Array, runs: Array, least: float) -> Array:
     """For steps of at least `least` met along rows and columns: their height over their steepest rise, in pixels."""
     widths, count = np.empty(4096), 0
-    for row, first, end in runs[:: 1 + len(runs) // 1500]:
+    for row, first, end in runs[:: 1 + len(runs) // 500]:
         if not PROFILE <= row < heights.shape[0] - PROFILE:
             continue
         for col in range(max(first, PROFILE), min(end, heights.shape[1] - PROFILE)):
@@ -104,17 +104,16 @@ def place_pixels(
     foot: Array, pixel: float, reach: float, places: Array,
 ) -> Array:  # fmt: skip
     """Write each pixel's x and y on the table, and return their bounds. `foot` is the camera's, as a pixel."""
-    bounds = np.array([np.inf, np.inf, -np.inf, -np.inf])
+    left, low, right, high, per_sample = 1e9, 1e9, -1e9, -1e9, 1 / stride
     for row, first, end in runs:
         for col in range(first, end):
             x, y, down = _ray(rays, T_table_camera, row, col)
-            z = _brink(heights, state, row, col, foot, pixel, reach) + bend[row // stride, col // stride]
+            z = _brink(heights, state, row, col, foot, pixel, reach) + bend[int(row * per_sample), int(col * per_sample)]
             along = max(T_table_camera[2, 3] - z, 0.0) / max(-down, 0.1)
             x, y = x * along, y * along
             places[row, col, 0], places[row, col, 1] = x, y
-            bounds[0], bounds[1] = min(bounds[0], x), min(bounds[1], y)
-            bounds[2], bounds[3] = max(bounds[2], x), max(bounds[3], y)
-    return bounds
+            left, low, right, high = min(left, x), min(low, y), max(right, x), max(high, y)
+    return np.array([left, low, right, high])
 
 
 @inline
@@ -124,8 +123,11 @@ def _corner(heights: Array, places: Array, row: int, col: int, origin: Array, pe
 
 
 @kernel
-def draw_surface(heights: Array, places: Array, runs: Array, origin: Array, cell: float, top: Array, owner: Array) -> None:
-    """Draw the sheet that joins neighbouring pixels. `runs` hold the pixels whose four corners are placed."""
+def draw_surface(heights: Array, places: Array, runs: Array, origin: Array, cell: float, stretch: float, top: Array, owner: Array) -> None:
+    """Draw the sheet that joins neighbouring pixels. `runs` hold the pixels whose four corners are placed.
+
+    Where neighbours lie more than `stretch` cells apart, something hides what is between them.
+    """
     per_metre = 1 / cell
     for row, first, end in runs:
         a, c = _corner(heights, places, row, first, origin, per_metre), _corner(heights, places, row + 1, first, origin, per_metre)
@@ -134,7 +136,7 @@ def draw_surface(heights: Array, places: Array, runs: Array, origin: Array, cell
             d = _corner(heights, places, row + 1, col, origin, per_metre)
             wide = max(a[0], b[0], c[0], d[0]) - min(a[0], b[0], c[0], d[0])
             long = max(a[1], b[1], c[1], d[1]) - min(a[1], b[1], c[1], d[1])
-            if wide * wide + long * long < STRETCH**2:
+            if wide * wide + long * long < stretch**2:
                 draw_triangle(top, owner, a, b, d)
                 draw_triangle(top, owner, a, d, c)
             else:
@@ -145,19 +147,37 @@ def draw_surface(heights: Array, places: Array, runs: Array, origin: Array, cell
 
 
 @kernel
-def runs_of(mask: Array) -> Array:
-    """(row, first column, end column) of every stretch of a mask, in reading order."""
+def runs_of(tiles: Array, rows: int, columns: int, trim: int) -> Array:
+    """(row, first column, end column) of the pixels under a mask of tiles, in reading order.
+
+    With `trim` 1, only pixels whose neighbours to the right and below are under it too.
+    """
     runs = []
-    for row in range(mask.shape[0]):
+    for row in range(rows - trim):
         first = -1
-        for col in range(mask.shape[1] + 1):
-            on = col < mask.shape[1] and mask[row, col]
+        for col in range(tiles.shape[1] + 1):
+            on = col < tiles.shape[1] and tiles[row // TILE, col] and tiles[(row + trim) // TILE, col]
             if on and first < 0:
                 first = col
             elif first >= 0 and not on:
-                runs.append((row, first, col))
+                runs.append((row, first * TILE, min(col * TILE, columns) - trim))
                 first = -1
     table = np.empty((len(runs), 3), np.int64)
     for i, (row, first, end) in enumerate(runs):
         table[i, 0], table[i, 1], table[i, 2] = row, first, end
     return table
+
+
+@kernel
+def cell_states(top: Array, owner: Array, state: Array, outside: Array) -> Array:
+    """The state of each cell's pixel, given the tiles `outside` the workspace. Undrawn cells are lowered to 0."""
+    states, (rows, columns) = np.zeros(top.shape, np.uint8), state.shape
+    for y in range(top.shape[0]):
+        for x in range(top.shape[1]):
+            if owner[y, x] >= 0:
+                row, col = divmod(np.uint32(owner[y, x]), np.uint32(columns))
+                within = 2 <= row < rows - 2 and 2 <= col < columns - 2 and not outside[row // TILE, col // TILE]
+                states[y, x] = state[row, col] if within else OUTSIDE
+            elif top[y, x] == -1:
+                top[y, x] = 0.0
+    return states

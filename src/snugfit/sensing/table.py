@@ -1,6 +1,7 @@
 """Finding the table: its plane, the way the camera bends it, and the camera's noise on it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ NEAREST, FARTHEST = 0.1, 3.0  # Metres from the camera; outside, the depth scale
 STEEPEST_VIEW = np.radians(60)  # Between the optical axis and the table's normal.
 KIT_HEIGHT = 0.12  # A plane this far above a lower one may be a large kit, and the lower one the table.
 BEND_SCALE = 0.025  # Cameras bend a plane over distances like this; parts end more abruptly.
-TRIALS = 96
+TRIALS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ def find_table(points: Array, usable: Array) -> Table | None:
     cloud = points[usable]
     if len(cloud) < 50:
         return None
-    cloud = cloud[:: max(1, len(cloud) // 1500)].astype(np.float64)
+    cloud = cloud[:: max(1, len(cloud) // 800)].astype(np.float64)
     distance = float(np.median(cloud[:, 2]))
     plane = _lowest_broad_plane(cloud, 0.003 * distance)
     if plane is not None:
@@ -43,25 +44,23 @@ def find_table(points: Array, usable: Array) -> Table | None:
         )
     if plane is None:
         return None
-    heights = points @ plane[:3].astype(np.float32) + np.float32(plane[3])
+    heights = cv2.transform(points, plane[None])
     flat = usable & (np.abs(heights) < 0.004 * distance)
     pairs = flat[:, 1:] & flat[:, :-1]
-    if pairs.sum() < 20:
+    if pairs[::3].sum() < 8:
         return None
-    pixel = float(np.median(np.linalg.norm(np.diff(points, axis=1)[pairs][::7], axis=1)))
-    bend, noise = fit_sheet(heights, usable, flat, BEND_SCALE / pixel)
+    pixel = float(np.median(np.linalg.norm(np.diff(points[::3], axis=1)[pairs[::3]], axis=1)))
+    bend, noise = fit_sheet(heights, usable, flat, BEND_SCALE / pixel, rounds=3)
     R = frame_about(plane[:3], np.array([1.0, 0, 0])).T
     return Table(rigid(R, [0, 0, plane[3]]), bend, noise, pixel)
 
 
-def fit_sheet(heights: Array, usable: Array, start: Array, scale: float) -> tuple[Array, float]:
+def fit_sheet(heights: Array, usable: Array, start: Array, scale: float, rounds: int) -> tuple[Array, float]:
     """The smooth surface near zero that grows from the `start` cells, and the noise about it."""
     shrink = max(1, int(scale / 1.5))
     size = (-(-heights.shape[1] // shrink), -(-heights.shape[0] // shrink))
-    x, y = np.meshgrid(np.linspace(-1, 1, size[0]), np.linspace(-1, 1, size[1]))
-    bowl = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], -1)
-    on = start
-    for _ in range(3):
+    bowl, on = _quadratic_terms(*size), start
+    for _ in range(rounds):
         on = _without_islands(on)
         share = cv2.resize(on.astype(np.float32), size, interpolation=cv2.INTER_AREA)
         means = cv2.resize(heights * on, size, interpolation=cv2.INTER_AREA) / np.maximum(share, 0.01)
@@ -76,6 +75,12 @@ def fit_sheet(heights: Array, usable: Array, start: Array, scale: float) -> tupl
         on = usable & (off < max(3.5 * noise, 0.001))
         on &= ~grown(usable & ~on, 1)
     return sheet, noise
+
+
+@lru_cache(64)
+def _quadratic_terms(width: int, height: int) -> Array:
+    x, y = np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height))
+    return np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], -1)
 
 
 def _without_islands(mask: Array) -> Array:

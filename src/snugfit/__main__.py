@@ -1,0 +1,3 @@
+from snugfit.cli.main import main
+
+main()

@@ -1,0 +1,39 @@
+"""The `snugfit` command."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from snugfit.cli import kitting
+from snugfit.cli.output import say
+from snugfit.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (kitting.demo, kitting.plan):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"snugfit {version('snugfit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(_: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False) -> None:
+    """Tell a robot how parts fit, from depth images.
+
+    Exit status: 0 for a complete or confident result, 1 for one that falls short, 2 for bad input.
+    """
+
+
+def main() -> None:
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # A damaged file gets one sentence, not the decoder's log.
+    try:
+        app()
+    except InputError as error:
+        say(f"snugfit: {error}")
+        sys.exit(2)

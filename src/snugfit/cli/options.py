@@ -1,0 +1,20 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from snugfit.errors import InputError
+
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of a table.")]
+Picture = Annotated[Path | None, Option(help="Write a picture of the result (.png or .jpg).")]
+DepthScale = Annotated[float | None, Option(help="Metres per unit of the depth image, such as 0.001.")]
+CAMERA_HELP = "camera.json, ROS or OpenCV YAML, Open3D JSON, or a 3x3 matrix."
+
+
+def protect_inputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    """Refuse to write a result over a file that it was made from."""
+    for output in filter(None, outputs):
+        if output.exists() and any(given.exists() and output.samefile(given) for given in filter(None, inputs)):
+            raise InputError(f"{output} is one of the inputs: choose another name for the output")

@@ -1,0 +1,48 @@
+"""What all pictures share: colours, lettering and saving."""
+
+import io
+import textwrap
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from snugfit.errors import InputError
+from snugfit.files import PathLike, write_atomically
+
+Colour = tuple[int, int, int]
+
+INK: Colour = (28, 32, 38)
+PAPER: Colour = (250, 250, 248)
+AMBER: Colour = (255, 176, 0)
+RED: Colour = (255, 92, 92)
+SERIES: list[Colour] = [(64, 190, 255), (70, 225, 140), (240, 130, 255), (255, 235, 90), (90, 235, 230), (175, 160, 255)]
+LINE = 28
+
+
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def captioned(picture: Image.Image, title: str, notes: list[tuple[Colour, str]]) -> Image.Image:
+    """The picture under a title, over one line with a swatch for each note."""
+    heading = textwrap.wrap(title[:1].upper() + title[1:], picture.width // 12)
+    top = 20 + LINE * len(heading)
+    page = Image.new("RGB", (picture.width, top + picture.height + LINE * len(notes) + 16 * bool(notes)), PAPER)
+    page.paste(picture, (0, top))
+    pen = ImageDraw.Draw(page)
+    for index, line in enumerate(heading):
+        pen.text((14, 10 + LINE * index), line, INK, font(23))
+    for index, (colour, note) in enumerate(notes):
+        y = top + picture.height + 10 + LINE * index
+        pen.ellipse((14, y + 3, 30, y + 19), colour, INK)
+        pen.text((40, y), note, INK, font(18))
+    return page
+
+
+def save(picture: Image.Image, path: PathLike) -> None:
+    kind = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}.get(Path(path).suffix.lower())
+    if kind is None:
+        raise InputError(f"{path} must end in .png or .jpg")
+    buffer = io.BytesIO()
+    picture.save(buffer, kind, compress_level=3)
+    write_atomically(path, buffer.getvalue())
