@@ -23,7 +23,18 @@ _HOMES = {
     "sensing.heightmap": ["Heightmap", "heightmap"],
 }
 
-__all__ = ["Camera", "Frame", "Heightmap", "InputError", "Plan", "Step", "heightmap", "plan", "read_camera", "read_frame"]
+__all__ = [
+    "Camera",
+    "Frame",
+    "Heightmap",
+    "InputError",
+    "Plan",
+    "Step",
+    "heightmap",
+    "plan",
+    "read_camera",
+    "read_frame",
+]
 
 
 def __getattr__(name: str) -> object:

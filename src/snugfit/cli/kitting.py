@@ -75,7 +75,15 @@ def _finish(frame: "Frame", result: "Plan", picture: Path | None, as_json: bool)
 
 def _print_plan(result: "Plan") -> None:
     rows = [
-        [str(n), str(s.part), str(s.pocket), xyz_mm(s.pick), xyz_mm(s.place), f"{s.turn_deg:6.1f}", f"{1000 * s.clearance:.1f}"]
+        [
+            str(n),
+            str(s.part),
+            str(s.pocket),
+            xyz_mm(s.pick),
+            xyz_mm(s.place),
+            f"{s.turn_deg:6.1f}",
+            f"{1000 * s.clearance:.1f}",
+        ]
         for n, s in enumerate(result.steps, 1)
     ]
     if rows:

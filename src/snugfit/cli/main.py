@@ -23,7 +23,9 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _root(_: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False) -> None:
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Tell a robot how parts fit, from depth images.
 
     Exit status: 0 for a complete or confident result, 1 for one that falls short, 2 for bad input.

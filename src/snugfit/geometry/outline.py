@@ -70,7 +70,14 @@ class Outline:
         cells = (self.points - origin) / self.cell
         inside = self.mask(origin, tuple((cells.max(0) + FIELD_CELLS + 3).astype(int)[::-1]))
         distances, nearest = _signed_distance(cells, inside)
-        return Field(distances * np.float32(self.cell), nearest, np.append(self.doubt, 0), np.append(self.reach, 0), origin, self.cell)
+        return Field(
+            distances * np.float32(self.cell),
+            nearest,
+            np.append(self.doubt, 0),
+            np.append(self.reach, 0),
+            origin,
+            self.cell,
+        )
 
     def distance(self, xy: Array) -> tuple[Array, Array]:
         """Signed distances of (N, 2) places, and the doubt of the points nearest them."""
@@ -168,8 +175,8 @@ def _to_segment(points: Array, a: int, b: int, x: float, y: float) -> tuple[floa
 
 @kernel
 def _signed_distance(points: Array, inside: Array) -> tuple[Array, Array]:
-    grid = np.full(inside.shape, FIELD_CELLS**2, np.float32)
-    nearest = np.full(inside.shape, -1, np.int32)
+    grid: Array = np.full(inside.shape, FIELD_CELLS**2, np.float32)
+    nearest: Array = np.full(inside.shape, -1, np.int32)
     for i in range(len(points)):
         x, y = np.float32(points[i, 0]), np.float32(points[i, 1])
         for row in range(int(y) - FIELD_CELLS + 1, int(y) + FIELD_CELLS + 1):

@@ -64,7 +64,7 @@ def frame_about(z: Array, x_hint: Array) -> Pose:
     return np.column_stack([x, np.cross(z, x), z])
 
 
-def as_numbers(value: ArrayLike, name: str) -> Pose:
+def as_numbers(value: object, name: str) -> Pose:
     """A float64 copy of the caller's `value`, all of it finite."""
     try:
         numbers = np.array(value, dtype=np.float64)

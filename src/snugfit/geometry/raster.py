@@ -82,7 +82,9 @@ def filled(mask: Array) -> Array:
 
 
 def hull(mask: Array) -> Array:
-    corners = cv2.convexHull(np.vstack(cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]))
+    corners = cv2.convexHull(
+        np.vstack(cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
+    )
     return cv2.fillConvexPoly(np.zeros(mask.shape, np.uint8), corners, (1,)).view(bool)
 
 

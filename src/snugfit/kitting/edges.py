@@ -48,13 +48,17 @@ def trace_part(
         offsets, found = _sharpen(face, edge, normals, edge_noise(view) / view.cell)
         touched = doubt > 0.7 * HIDDEN / view.cell
         found &= ~touched
-        typical = np.median(np.where(found, offsets, outward).take(np.arange(len(edge))[:, None] + np.arange(-5, 6), mode="wrap"), 1)
+        typical = np.median(
+            np.where(found, offsets, outward).take(np.arange(len(edge))[:, None] + np.arange(-5, 6), mode="wrap"), 1
+        )
         found &= np.abs(offsets - typical) < 1.5 * edge_noise(view) / view.cell  # Shading and print make spikes.
         if sharpened := found.sum() > 0.6 * (~touched).sum():
             outward = smooth_loop(np.where(found, offsets, typical)[:, None], 1.0)[:, 0]
             doubt = np.where(found, 0.0, np.hypot(doubt, view.noise / view.cell))
     points = view.to_table(edge + normals * outward[:, None])
-    return Outline.through(points, max(view.cell, FINEST), doubt * view.cell, reach * view.cell), edge_noise(view, sharpened)
+    return Outline.through(points, max(view.cell, FINEST), doubt * view.cell, reach * view.cell), edge_noise(
+        view, sharpened
+    )
 
 
 def _sharpen(face: Array, edge: Array, normals: Array, noise: float) -> tuple[Array, Array]:
@@ -71,10 +75,12 @@ def _sharpen(face: Array, edge: Array, normals: Array, noise: float) -> tuple[Ar
 
 
 def trace_rim(view: Heightmap, depths: Array, mask: Array) -> Outline:
-    """The opening of the pocket under `mask`. A ramp may be real or smeared, so the rim is put halfway up it."""
-    edge, normals, ramp = _trace(view, depths, mask)
-    doubt = 0.5 * view.cell * np.hypot(ramp[:, 0], ramp.mean() * min(view.noise / 0.0005, 1))  # Smear also shifts a whole rim.
-    return Outline.through(view.to_table(edge + normals * 0.5 * ramp), max(view.cell, FINEST), doubt)
+    """The opening of the pocket under `mask`. A long ramp may be real or smeared, so it counts as doubt."""
+    edge, _, ramp = _trace(view, depths, mask)
+    doubt = (
+        0.5 * view.cell * np.hypot(ramp[:, 0], ramp.mean() * min(view.noise / 0.0005, 1))
+    )  # Smear also shifts a whole rim.
+    return Outline.through(view.to_table(edge), max(view.cell, FINEST), doubt)
 
 
 def _trace(view: Heightmap, relief: Array, mask: Array) -> tuple[Array, Array, Array]:
@@ -111,7 +117,7 @@ def _cross_edge(relief: Array, border: Array, normals: Array, reach: float, nois
     for i in range(len(border)):
         for k in range(len(profile)):
             profile[k] = _along(relief, border, normals, i, (k - inward) * PROBE)
-        peak = np.argmax(profile[: inward + 1])
+        peak = int(np.argmax(profile[: inward + 1]))
         top = max(profile[peak] - 0.7 * noise, 0.7 * profile[peak])
         middle, low = _falls_to(profile, peak, top / 2), _falls_to(profile, peak, top / 4)
         if middle >= 0:

@@ -43,11 +43,21 @@ def propose_whole(part: Outline, rim: Outline, worst: float) -> Array:
 def propose_within(blob: Outline, rim: Outline, gap: float) -> Array:
     """Poses that lay a stretch of the rim along a stretch of a blob of touching parts."""
     points = rim.points - rim.centre
-    trials = _slide(blob.field, blob.points, blob.normals, _few(points, SEARCH_POINTS), _few(points, ANCHORS), _few(rim.normals, ANCHORS), gap)
+    trials = _slide(
+        blob.field,
+        blob.points,
+        blob.normals,
+        _few(points, SEARCH_POINTS),
+        _few(points, ANCHORS),
+        _few(rim.normals, ANCHORS),
+        gap,
+    )
     return np.ascontiguousarray(trials[np.argsort(trials[:, 3], kind="stable")[:SEEDS], :3])
 
 
-def refine(part: Outline, rim: Outline, poses: Array, noise: float, yielding: bool = False, usual_gap: float = 0.0) -> list[Fit]:
+def refine(
+    part: Outline, rim: Outline, poses: Array, noise: float, yielding: bool = False, usual_gap: float = 0.0
+) -> list[Fit]:
     """The distinct fits that the poses settle into, best first.
 
     If `yielding`, some of the outline may be a neighbour or an overhang, which the rim is free to cross.
@@ -58,11 +68,13 @@ def refine(part: Outline, rim: Outline, poses: Array, noise: float, yielding: bo
     fits: list[Fit] = []
     kept: list[tuple[float, float, float]] = []
     for x, y, angle, gap, misfit in settled[np.argsort(settled[:, 4], kind="stable")].tolist():
-        apart = (abs(x - a) + abs(y - b) + rim.radius * abs((angle - c + np.pi) % (2 * np.pi) - np.pi) for a, b, c in kept)
+        apart = (
+            abs(x - a) + abs(y - b) + rim.radius * abs((angle - c + np.pi) % (2 * np.pi) - np.pi) for a, b, c in kept
+        )
         if all(distance > 2 * part.cell for distance in apart):
             kept.append((x, y, angle))
             if not fits or misfit < 1.5 * fits[0].misfit + 0.5:
-                fits.append(Fit(planar(*rim.centre, -angle) @ planar(-x, -y, 0), gap, misfit))
+                fits.append(Fit(planar(rim.centre[0], rim.centre[1], -angle) @ planar(-x, -y, 0), gap, misfit))
     return fits
 
 
@@ -85,9 +97,7 @@ def _sweep(field: Field, rim: Array, centre: Array) -> Array:
 
 
 @kernel
-def _slide(
-    field: Field, edge: Array, outward: Array, rim: Array, anchors: Array, facing: Array, gap: float
-) -> Array:
+def _slide(field: Field, edge: Array, outward: Array, rim: Array, anchors: Array, facing: Array, gap: float) -> Array:
     """For each anchor and each stretch of edge, the best pose that joins them: x, y, angle and cost."""
     stretch = 8
     trials = np.full((len(anchors) * (len(edge) // stretch + 1), 4), 1e9)

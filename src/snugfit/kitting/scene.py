@@ -109,7 +109,7 @@ def find_parts(view: Heightmap, mask: Array) -> list[Part]:
 def make_part(view: Heightmap, mask: Array, neighbours: Array | None = None) -> Part:
     cut = bool((view.state[grown(mask, 1)] == OUTSIDE).any())
     top = shrunk(mask, 1.5 + 2.5 * view.blur / view.cell) & view.seen
-    flat = _is_level(view, top) and np.count_nonzero(top) > 0.15 * np.count_nonzero(mask)
+    flat = _is_level(view, top) and bool(np.count_nonzero(top) > 0.15 * np.count_nonzero(mask))
     heights = view.heights[mask]
     outline, noise = trace_part(view, mask, _quantile(heights, 0.6) if flat else None, neighbours)
     return Part(view, mask, outline, noise, _quantile(heights, 0.95), flat, cut, neighbours)
@@ -140,7 +140,9 @@ def _find_deck(view: Heightmap, heights: Array, mask: Array, share: float = 0.35
     features = (inward > skirt + spacing) & ((np.abs(few - level) > step) | ~view.seen[::stride, ::stride])
     if counts.max() < share * len(rim) or features.sum() * spacing**2 < LEAST_AREA / 2:
         return None
-    sheet = fit_sheet(few - np.float32(level), on, on & (np.abs(few - level) < 0.7 * step), 0.025 / spacing, rounds=2)[0]
+    sheet = fit_sheet(few - np.float32(level), on, on & (np.abs(few - level) < 0.7 * step), 0.025 / spacing, rounds=2)[
+        0
+    ]
     depths = cv2.resize(sheet, mask.shape[::-1]) + np.float32(level) - heights
     flat = cv2.morphologyEx((mask & (np.abs(depths) < step)).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     if not (found := pieces(flat.view(bool), LEAST_AREA / view.cell**2)):
@@ -156,12 +158,16 @@ def _find_deck(view: Heightmap, heights: Array, mask: Array, share: float = 0.35
 def _holds_parts(deck: Deck) -> bool:
     features = deck.extent & (np.abs(deck.depths) > deck.view.least_step)
     area = deck.view.cell**2
-    return bool(deck.extent.sum() * area > LEAST_FULL_KIT and LEAST_AREA < features.sum() * area < 0.8 * deck.extent.sum() * area)
+    return bool(
+        deck.extent.sum() * area > LEAST_FULL_KIT
+        and LEAST_AREA < features.sum() * area < 0.8 * deck.extent.sum() * area
+    )
 
 
 def _find_pockets(deck: Deck) -> list[Pocket]:
     view, pockets = deck.view, []
     hollow = deck.extent & ((deck.depths > 0.8 * view.least_step) | (view.state == UNSEEN))
+    hollow &= ~grown(view.state == OUTSIDE, 2)
     for window, mask in components(hollow, LEAST_AREA / view.cell**2, MARGIN):
         pockets += _measure_pocket(view.crop(window), deck.depths[window].copy(), mask, deck.level)
     return pockets
@@ -169,7 +175,7 @@ def _find_pockets(deck: Deck) -> list[Pocket]:
 
 def _measure_pocket(view: Heightmap, depths: Array, mask: Array, rim: float) -> list[Pocket]:
     """The pocket under `mask` after any that lie in its floor, or nothing if it is only the gap around a part."""
-    step, width = view.least_step, LEAST_POCKET_WIDTH / view.cell
+    step, width = view.least_step, (LEAST_POCKET_WIDTH + view.blur) / view.cell
     whole, sunken = filled(mask), mask & (depths > 0.8 * step)
     floor = shrunk(sunken, width / 2) & view.seen
     if floor.sum() * view.cell**2 < LEAST_AREA / 4:
@@ -178,7 +184,11 @@ def _measure_pocket(view: Heightmap, depths: Array, mask: Array, rim: float) -> 
         flaw = "the camera did not see its floor, so it may be empty or filled"
         return [Pocket(view, depths, trace_rim(view, mask.astype(np.float32), mask), rim, rim, flaw=flaw)]
     around = grown(whole, 2 + 2 * view.blur / view.cell) & ~mask
-    if (depths[around] < -step).mean() > 0.2 or (depths[whole] < -step).mean() > 0.1 or _quantile(depths[floor], 0.9) < step:
+    if (
+        (depths[around] < -step).mean() > 0.2
+        or (depths[whole] < -step).mean() > 0.1
+        or _quantile(depths[floor], 0.9) < step
+    ):
         return []
     outline = trace_rim(view, depths, sunken & (depths > min(0.45 * _quantile(depths[floor], 0.7), 7 * view.noise)))
     if (view.state[grown(whole, 4)] == OUTSIDE).any():

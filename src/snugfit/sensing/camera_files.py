@@ -31,7 +31,11 @@ class _Loader(yaml.SafeLoader):
     """Reads OpenCV's tagged matrices as plain mappings."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", lambda loader, node: loader.construct_mapping(node, True))
+def _as_mapping(loader: _Loader, node: Any) -> Any:
+    return loader.construct_mapping(node, deep=True)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _as_mapping)
 
 
 def read_camera(path: PathLike, size: tuple[int, int] | None = None) -> Camera:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-
 from typing import NamedTuple
 
 import cv2
@@ -161,7 +160,9 @@ def look_down(frame: Frame, workspace: Workspace | None, everything: bool = Fals
     tallest = max(float(heights.max()), float(around[..., 2][over].max(initial=0)))
     source = Source(frame, table, thin * stride)
     T_frame_table = T_frame_camera @ invert(table.T_table_camera)
-    return Heightmap(heights, gray, state, origin, cell, T_frame_table, float(up[3]), table.noise, blur, tallest, source)
+    return Heightmap(
+        heights, gray, state, origin, cell, T_frame_table, float(up[3]), table.noise, blur, tallest, source
+    )
 
 
 class _Image(NamedTuple):
@@ -191,11 +192,13 @@ def _within(points: Array, T_frame_camera: Pose, box: Array | None) -> Array:
     return cv2.inRange(cv2.transform(points, T_frame_camera[:3]), tuple(box[0] - slack), tuple(box[1] + slack)) > 0
 
 
-def _draw(image: _Image, table: Table, active: Array, outside: Array) -> tuple[Array, Array, Array, Array, float, float]:
+def _draw(
+    image: _Image, table: Table, active: Array, outside: Array
+) -> tuple[Array, Array, Array, Array, float, float]:
     """Each cell's height, state and source pixel (-1 for none); the grid's origin and cell; the camera's blur."""
     depth, rays, K, stride = image
     T, pixel = table.T_table_camera, table.pixel / stride
-    runs = overhead.runs_of(active, *depth.shape, 0)
+    runs = overhead.runs_of(active, len(depth), depth.shape[1], 0)
     heights, state = np.zeros(depth.shape, np.float32), np.zeros(depth.shape, np.uint8)
     overhead.measure_heights(depth, rays, T, table.bend, stride, runs, heights, state)
     overhead.fill_shadows(heights, state, runs)
@@ -205,11 +208,15 @@ def _draw(image: _Image, table: Table, active: Array, outside: Array) -> tuple[A
     blur = np.sqrt(max(width * width - 0.7, 0.1) / (2 * np.pi))  # A perfect step is still a pixel wide.
     places = np.empty((*depth.shape, 2), np.float32)
     foot = K @ -T[2, :3]
-    bounds = overhead.place_pixels(heights, state, rays, T, table.bend, stride, runs, foot, pixel, 2.4 * blur + 0.6, places)
+    bounds = overhead.place_pixels(
+        heights, state, rays, T, table.bend, stride, runs, foot, pixel, 2.4 * blur + 0.6, places
+    )
     bounds = bounds if len(runs) else np.zeros(4)
     cell = max(CELL_PIXELS * pixel, float((bounds[2:] - bounds[:2]).max()) / MAX_SIDE)
     origin = bounds[:2] - 4 * cell
     shape = tuple(((bounds[2:] - origin) / cell + 6).astype(int)[::-1])
     top, owner = np.full(shape, -1, np.float32), np.full(shape, -1, np.int32)
-    overhead.draw_surface(heights, places, overhead.runs_of(active, *depth.shape, 1), origin, cell, 3.5 + 2 * blur, top, owner)
+    overhead.draw_surface(
+        heights, places, overhead.runs_of(active, len(depth), depth.shape[1], 1), origin, cell, 3.5 + 2 * blur, top, owner
+    )
     return top, overhead.cell_states(top, owner, state, outside), owner, origin, cell, float(blur * pixel)

@@ -24,7 +24,14 @@ def _ray(rays: Array, T: Array, row: int, col: int) -> tuple[float, float, float
 
 @kernel
 def measure_heights(
-    depth: Array, rays: Array, T_table_camera: Array, bend: Array, stride: int, runs: Array, heights: Array, state: Array
+    depth: Array,
+    rays: Array,
+    T_table_camera: Array,
+    bend: Array,
+    stride: int,
+    runs: Array,
+    heights: Array,
+    state: Array,
 ) -> None:
     """Fill in each pixel's height. `runs` rows are (row, first column, end column)."""
     for row, first, end in runs:
@@ -65,7 +72,9 @@ def step_widths(heights: Array, runs: Array, least: float) -> Array:
                     continue
                 before = abs(heights[row, col] - heights[row - dr, col - dc])
                 after = abs(heights[row + 2 * dr, col + 2 * dc] - heights[row + dr, col + dc])
-                total = abs(heights[row + PROFILE * dr, col + PROFILE * dc] - heights[row - PROFILE * dr, col - PROFILE * dc])
+                total = abs(
+                    heights[row + PROFILE * dr, col + PROFILE * dc] - heights[row - PROFILE * dr, col - PROFILE * dc]
+                )
                 if rise >= max(before, after) and total > max(least, 0.9 * rise):
                     widths[count] = total / rise
                     count += 1
@@ -108,7 +117,10 @@ def place_pixels(
     for row, first, end in runs:
         for col in range(first, end):
             x, y, down = _ray(rays, T_table_camera, row, col)
-            z = _brink(heights, state, row, col, foot, pixel, reach) + bend[int(row * per_sample), int(col * per_sample)]
+            z = (
+                _brink(heights, state, row, col, foot, pixel, reach)
+                + bend[int(row * per_sample), int(col * per_sample)]
+            )
             along = max(T_table_camera[2, 3] - z, 0.0) / max(-down, 0.1)
             x, y = x * along, y * along
             places[row, col, 0], places[row, col, 1] = x, y
@@ -123,14 +135,19 @@ def _corner(heights: Array, places: Array, row: int, col: int, origin: Array, pe
 
 
 @kernel
-def draw_surface(heights: Array, places: Array, runs: Array, origin: Array, cell: float, stretch: float, top: Array, owner: Array) -> None:
+def draw_surface(
+    heights: Array, places: Array, runs: Array, origin: Array, cell: float, stretch: float, top: Array, owner: Array
+) -> None:
     """Draw the sheet that joins neighbouring pixels. `runs` hold the pixels whose four corners are placed.
 
     Where neighbours lie more than `stretch` cells apart, something hides what is between them.
     """
     per_metre = 1 / cell
     for row, first, end in runs:
-        a, c = _corner(heights, places, row, first, origin, per_metre), _corner(heights, places, row + 1, first, origin, per_metre)
+        a, c = (
+            _corner(heights, places, row, first, origin, per_metre),
+            _corner(heights, places, row + 1, first, origin, per_metre),
+        )
         for col in range(first + 1, end + 1):
             b = _corner(heights, places, row, col, origin, per_metre)
             d = _corner(heights, places, row + 1, col, origin, per_metre)

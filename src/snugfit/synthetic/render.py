@@ -28,7 +28,7 @@ class Sensor:
     def camera(self, tilt_deg: float = 10.0, distortion: list[float] | None = None) -> Camera:
         """Aimed at the middle of the table."""
         R = Rotation.from_euler("x", 180 + tilt_deg, degrees=True).as_matrix()
-        K = [[self.focal, 0, (self.width - 1) / 2], [0, self.focal, (self.height - 1) / 2], [0, 0, 1]]
+        K = np.array([[self.focal, 0, (self.width - 1) / 2], [0, self.focal, (self.height - 1) / 2], [0, 0, 1]])
         return Camera(self.width, self.height, K, distortion, rigid(R, -self.distance * R[:, 2]))
 
 
@@ -52,7 +52,9 @@ def render(bench: Bench, sensor: Sensor = INDUSTRIAL, camera: Camera | None = No
 
     rows, columns = np.indices(depth.shape, np.float32)
     wander = columns + sensor.wander_px * field(4), rows + sensor.wander_px * field(4)
-    depth, lit = (cv2.remap(image, *wander, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for image in (depth, lit))
+    depth, lit = (
+        cv2.remap(image, *wander, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for image in (depth, lit)
+    )
     depth = smooth_where(depth, lit > 0.5, sensor.blur_px, doubt=1e-7)
     depth += sensor.noise * (field(1.5 * sensor.blur_px) + field(90))
     gray = cv2.GaussianBlur(gray, (0, 0), 0.7) * (1 + 0.06 * field(90)) + 0.008 * field(0.5)
@@ -79,7 +81,7 @@ def _descend(heights: Array, origin: Array, eye: Array, dx: float, dy: float, to
 
 @kernel
 def _cast(heights: Array, shades: Array, origin: Array, eye: Array, projector: Array, directions: Array) -> tuple:
-    depth = np.empty(directions.shape[:2], np.float32)
+    depth: Array = np.empty(directions.shape[:2], np.float32)
     lit, gray, top = np.empty_like(depth), np.empty_like(depth), float(heights.max())
     for row in range(depth.shape[0]):
         for col in range(depth.shape[1]):
