@@ -1,5 +1,6 @@
 """The one exception that snugfit raises on purpose, and the verdicts that results carry instead."""
 
+from importlib.util import find_spec
 from typing import Literal
 
 Verdict = Literal["confident", "ambiguous", "failed"]
@@ -7,3 +8,9 @@ Verdict = Literal["confident", "ambiguous", "failed"]
 
 class InputError(ValueError):
     """The input cannot be used. The message says why, and what would work."""
+
+
+def needs_extra(extra: Literal["sim", "train"]) -> None:
+    """Refuse, with the install line, unless the packages of that extra are present."""
+    if not all(map(find_spec, {"sim": ["mujoco"], "train": ["torch", "matplotlib", "safetensors"]}[extra])):
+        raise InputError(f'this needs the {extra} extra: pip install "snugfit[{extra}]"')

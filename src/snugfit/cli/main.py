@@ -7,13 +7,20 @@ from typing import Annotated
 
 import typer
 
-from snugfit.cli import kitting
+from snugfit.cli import cell, deeppro, form2fit, kitting
 from snugfit.cli.output import say
 from snugfit.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (kitting.demo, kitting.plan):
+for command in (kitting.demo, kitting.plan, *cell.COMMANDS):
     app.command()(command)
+for name, purpose, commands in (
+    ("train", "Train Form2Fit or DeepPRO.", form2fit.TRAIN | deeppro.TRAIN),
+    ("eval", "Score a method on data whose truth is known.", form2fit.EVAL | deeppro.EVAL),
+):
+    app.add_typer(group := typer.Typer(no_args_is_help=True, rich_markup_mode=None), name=name, help=purpose)
+    for method, command in commands.items():
+        group.command(method)(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,6 @@
+"""Training and scoring DeepPRO."""
+
+from collections.abc import Callable
+
+TRAIN: dict[str, Callable[..., None]] = {}
+EVAL: dict[str, Callable[..., None]] = {}
