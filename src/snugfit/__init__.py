@@ -6,21 +6,27 @@ from typing import TYPE_CHECKING
 from snugfit.errors import InputError
 
 if TYPE_CHECKING:
-    from snugfit.api import plan
+    from snugfit.api import plan, register
     from snugfit.kitting.results import Plan, Step
+    from snugfit.registration.results import Registration
     from snugfit.sensing.camera import Camera
     from snugfit.sensing.camera_files import read_camera
     from snugfit.sensing.frame import Frame, read_frame
     from snugfit.sensing.heightmap import Heightmap, heightmap
+    from snugfit.sensing.scan import Scan
+    from snugfit.sensing.scan_files import read_scan, write_scan
 
 # Names load on first use, so that `snugfit --help` does not wait for numba and OpenCV.
 _HOMES = {
-    "api": ["plan"],
+    "api": ["plan", "register"],
     "kitting.results": ["Plan", "Step"],
+    "registration.results": ["Registration"],
     "sensing.camera": ["Camera"],
     "sensing.camera_files": ["read_camera"],
     "sensing.frame": ["Frame", "read_frame"],
     "sensing.heightmap": ["Heightmap", "heightmap"],
+    "sensing.scan": ["Scan"],
+    "sensing.scan_files": ["read_scan", "write_scan"],
 }
 
 __all__ = [
@@ -29,11 +35,16 @@ __all__ = [
     "Heightmap",
     "InputError",
     "Plan",
+    "Registration",
+    "Scan",
     "Step",
     "heightmap",
     "plan",
     "read_camera",
     "read_frame",
+    "read_scan",
+    "register",
+    "write_scan",
 ]
 
 

@@ -14,6 +14,7 @@ from snugfit.geometry.poses import Array, Pose
 from snugfit.sensing.camera import Camera, as_metric_pose, fit_camera
 from snugfit.sensing.camera_files import Calibration, read_calibration, read_matrix
 from snugfit.sensing.images import as_image, read_image, to_gray, to_metres
+from snugfit.sensing.scan import Scan
 
 FARTHEST = 1e9  # Anything beyond is a sensor's way of writing infinity.
 
@@ -72,6 +73,19 @@ class Frame:
         if self.camera.T_tool_camera is not None and self.T_world_tool is not None:
             return self.T_world_tool @ self.camera.T_tool_camera
         return self.camera.T_world_camera
+
+    def scan(self, mask: ArrayLike | None = None) -> Scan:
+        """The points seen where `mask` is not zero, in the camera's frame, with the viewpoint at its origin."""
+        chosen = self.depth > 0
+        if mask is not None:
+            image = np.asarray(mask)
+            if image.shape[:2] != chosen.shape or image.ndim > 3:
+                raise InputError(f"the mask's shape is {image.shape}, but the depth image's is {chosen.shape}")
+            chosen &= np.atleast_3d(image)[..., :3].any(-1)
+        if not chosen.any():
+            raise InputError("the mask covers no pixel that has depth")
+        z = self.depth[chosen].astype(np.float64)[:, None]
+        return Scan(np.hstack([self.camera.rays[chosen] * z, z]), np.zeros(3))
 
 
 def read_frame(
