@@ -1,0 +1,1 @@
+"""Scoring methods on data whose truth is known."""
