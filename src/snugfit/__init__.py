@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from snugfit.errors import InputError
 
 if TYPE_CHECKING:
-    from snugfit.api import plan, register
+    from snugfit.api import fuse, plan, register
     from snugfit.kitting.results import Plan, Step
+    from snugfit.registration.fusion import Fusion
     from snugfit.registration.results import Registration
     from snugfit.sensing.camera import Camera
     from snugfit.sensing.camera_files import read_camera
@@ -18,8 +19,9 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `snugfit --help` does not wait for numba and OpenCV.
 _HOMES = {
-    "api": ["plan", "register"],
+    "api": ["fuse", "plan", "register"],
     "kitting.results": ["Plan", "Step"],
+    "registration.fusion": ["Fusion"],
     "registration.results": ["Registration"],
     "sensing.camera": ["Camera"],
     "sensing.camera_files": ["read_camera"],
@@ -32,12 +34,14 @@ _HOMES = {
 __all__ = [
     "Camera",
     "Frame",
+    "Fusion",
     "Heightmap",
     "InputError",
     "Plan",
     "Registration",
     "Scan",
     "Step",
+    "fuse",
     "heightmap",
     "plan",
     "read_camera",

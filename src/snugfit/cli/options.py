@@ -10,11 +10,17 @@ from snugfit.errors import InputError
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of a table.")]
 Picture = Annotated[Path | None, Option(help="Write a picture of the result (.png or .jpg).")]
 DepthScale = Annotated[float | None, Option(help="Metres per unit of the depth image, such as 0.001.")]
+Report = Annotated[Path | None, Option(help="Write one offline HTML page, with the verdicts and a 3-D view.")]
+Model = Annotated[Path | None, Option(help="A folder from `snugfit train`, instead of the shipped model.")]
+Refine = Annotated[bool, Option(help="With --no-refine, the proposer's own pose is only verified.")]
 CAMERA_HELP = "camera.json, ROS or OpenCV YAML, Open3D JSON, or a 3x3 matrix."
 
 
 def protect_inputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Refuse to write a result over a file that it was made from."""
+    """Refuse to write a result over a file that it was made from, or over another result."""
+    named = [output.resolve() for output in outputs if output]
     for output in filter(None, outputs):
+        if named.count(output.resolve()) > 1:
+            raise InputError(f"{output} is named for two outputs")
         if output.exists() and any(given.exists() and output.samefile(given) for given in filter(None, inputs)):
             raise InputError(f"{output} is one of the inputs: choose another name for the output")

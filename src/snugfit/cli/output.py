@@ -4,11 +4,29 @@ import dataclasses
 import json
 import math
 import sys
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from snugfit.files import write_atomically
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def write_picture(picture: "Image", path: Path) -> None:
+    from snugfit.report.canvas import save
+
+    save(picture, path)
+    say(f"Wrote {path}")
+
+
+def write_page(html: str, path: Path) -> None:
+    write_atomically(path, html.encode(errors="replace"))
+    say(f"Wrote {path}")
 
 
 def announce_compiling() -> None:

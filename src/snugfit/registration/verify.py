@@ -5,16 +5,17 @@ import numpy as np
 from snugfit.errors import Verdict
 from snugfit.geometry.jit import kernel
 from snugfit.geometry.poses import Array, Pose, apply, invert, rotation_angle
-from snugfit.geometry.surface import Surface, cross, dot, moved, patch_near, plus, row3, turned
+from snugfit.geometry.surface import Surface, dot, moved, patch_near, plus, row3
 from snugfit.registration.evidence import BLOCKS, OVERLAPS
 from snugfit.registration.prepare import Pair
 from snugfit.registration.refine import LEVER, separation
 from snugfit.registration.results import Freedom, Registration
 from snugfit.registration.search import Candidate
 
-LEAST_SCORE = 0.0  # Log odds. Below this, unrelated objects fit as well.
-SURE_SCORE = 3.0
-MARGIN = 3.0  # Log odds by which the best pose must lead.
+LEAST_SCORE = -1.5  # Log odds. Below this, unrelated objects fit as well.
+SURE_SCORE = 1.0
+PLAUSIBLE = 0.7  # A rival this good needs the best pose to lead by more.
+MARGIN = 2.0  # Log odds by which the best pose must lead.
 FREE = 0.003  # The stiffness below which a direction is free; it is 1 for a slide into a plane.
 NEAR = 0.4  # Voxels within which an unrefined pose counts as the fit that it leads to.
 RMSE_POINTS = 1000
@@ -22,8 +23,10 @@ RMSE_POINTS = 1000
 
 def verify(pair: Pair, T: Pose, best: Candidate, others: list[Candidate]) -> Registration:
     """`T` is the pose to return: `best` polished, or as it was proposed. `others` are different poses, best first."""
-    rivals = [other for other in others if other.score > max(best.score - MARGIN, LEAST_SCORE - MARGIN)]
-    free = _freedoms(pair, best.T)
+    # A box laid on its other end may overlap more than the true pose, so a good rival counts even if it trails.
+    bar = max(best.score, LEAST_SCORE) - MARGIN
+    rivals = [other for other in others if other.score > max(min(bar, PLAUSIBLE), bar - 3)]
+    free = _freedoms(pair, best)
     verdict, reason = _judge(best, rivals, free)
     if verdict != "failed" and (off := separation(T, best.T)) > NEAR:
         verdict, reason = "failed", f"this pose is about {off * pair.voxel:.2g} away from where the surfaces agree"
@@ -54,10 +57,9 @@ def _judge(best: Candidate, rivals: list[Candidate], free: list[Freedom]) -> tup
     return "confident", f"{shared} agree, and no other pose comes close"
 
 
-def _freedoms(pair: Pair, T: Pose) -> list[Freedom]:
-    stiffness, middle = _stiffness(pair.source.fine, pair.target.fine, T)
-    values, twists = np.linalg.eigh(stiffness + stiffness.T)
-    twists = twists[:, values / 2 < FREE]
+def _freedoms(pair: Pair, fit: Candidate) -> list[Freedom]:
+    values, twists = np.linalg.eigh(fit.stiffness)
+    twists = twists[:, values < FREE]
     if not twists.size:
         return []
     # Of all the free motions, those that turn are separated from those that only slide.
@@ -67,38 +69,10 @@ def _freedoms(pair: Pair, T: Pose) -> list[Freedom]:
         spin, shift = twist[:3] / LEVER, twist[3:]
         turns = index < len(turning) and turning[index] > 0.15
         axis = spin if turns else shift
-        through = middle + (np.cross(spin, shift) / (spin @ spin) if turns else 0)
+        through = fit.middle + (np.cross(spin, shift) / (spin @ spin) if turns else 0)
         axis = pair.T_target_work[:3, :3] @ axis / np.linalg.norm(axis)
         found.append(Freedom("turn" if turns else "slide", axis, apply(pair.T_target_work, through * pair.voxel)))
     return found
-
-
-@kernel
-def _stiffness(source: Surface, target: Surface, T: Array) -> tuple[Array, Array]:
-    """How the shared surface resists turns about its middle, and slides; and that middle.
-
-    Each product takes one normal from each scan, so that their noise adds no stiffness.
-    """
-    shared, count, middle = np.empty((len(source.points), 9)), 0, np.zeros(3)
-    for i in range(len(source.points)):
-        p, n = moved(T, row3(source.points, i)), turned(T, row3(source.normals, i))
-        j = patch_near(target.nearest, target.origin, 1 / target.voxel, p)
-        if j >= 0:
-            m, gap = row3(target.normals, j), plus(row3(target.points, j), p, -1.0)
-            if dot(n, m) > 0.8 and abs(dot(gap, m)) < 0.25 and dot(gap, gap) < target.voxel**2:
-                for axis in range(3):
-                    shared[count, axis], shared[count, 3 + axis], shared[count, 6 + axis] = p[axis], n[axis], m[axis]
-                    middle[axis] += (p[axis] - middle[axis]) / (count + 1)
-                count += 1
-    stiffness = np.zeros((6, 6))
-    for i in range(count):
-        arm = plus((0.0, 0.0, 0.0), plus(row3(shared, i), (middle[0], middle[1], middle[2]), -1.0), 1 / LEVER)
-        n, m = (shared[i, 3], shared[i, 4], shared[i, 5]), (shared[i, 6], shared[i, 7], shared[i, 8])
-        ours, theirs = (*cross(arm, n), *n), (*cross(arm, m), *m)
-        for r in range(6):
-            for c in range(6):
-                stiffness[r, c] += ours[r] * theirs[c] / count
-    return stiffness, middle
 
 
 @kernel
