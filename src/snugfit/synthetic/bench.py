@@ -1,63 +1,46 @@
-"""A table to put boards and parts on, kept as fine grids of height and shade."""
+"""A table on which a scene is laid out piece by piece, from flat shapes."""
 
 from dataclasses import dataclass, field
 
-import cv2
-import numpy as np
+import shapely
 
-from snugfit.geometry.poses import Array, Pose, apply, planar
-from snugfit.geometry.raster import Window
+from snugfit.geometry.poses import Pose, planar
 from snugfit.synthetic import shapes
+from snugfit.synthetic.blocks import PAINT_THICKNESS, Block, carve, moved, sheet, widened
+from snugfit.synthetic.mesh import Mesh, join, table
 from snugfit.synthetic.shapes import Shape
-
-CELL = 0.0002
 
 
 @dataclass(eq=False)
 class Bench:
     """The world's origin is the middle of the table. Poses are planar, 3x3."""
 
-    size: tuple[float, float] = (0.7, 0.5)
-    heights: Array = field(init=False)
-    shades: Array = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.heights = np.zeros((round(self.size[1] / CELL), round(self.size[0] / CELL)), np.float32)
-        self.shades = np.full_like(self.heights, 0.3)
-
-    @property
-    def origin(self) -> Array:
-        return -np.array(self.size) / 2
+    blocks: list[Block] = field(default_factory=list)
+    paints: list[Mesh] = field(default_factory=list)
 
     def add(self, shape: Shape, T_world_shape: Pose, base: float = 0.0, shade: float = 0.75) -> None:
         """Stand a part, or a board, on a surface at height `base`."""
-        window, inside = self._cells(shape, T_world_shape, 0.0)
-        self.heights[window][inside], self.shades[window][inside] = base + shape.height, shade
+        self.blocks.append(Block(moved(shape.area, T_world_shape), base, base + shape.height, shade))
         if shape.printed:
             for mark, x, y in ((shapes.rectangle(0.016, 0.004), 0, 0.006), (shapes.polygon(3, 0.005), 0.005, -0.005)):
                 self.paint(mark, T_world_shape @ planar(x, y, 0), 0.0, shade / 3)
 
     def carve(self, shape: Shape, T_world_shape: Pose, clearance: float, floor: float) -> None:
-        window, inside = self._cells(shape, T_world_shape, clearance)
-        self.heights[window][inside] = np.minimum(self.heights[window][inside], floor)
+        self.blocks = carve(self.blocks, widened(moved(shape.area, T_world_shape), clearance), floor)
 
     def paint(self, shape: Shape, T_world_shape: Pose, margin: float, shade: float) -> None:
-        window, inside = self._cells(shape, T_world_shape, margin)
-        self.shades[window][inside] = shade
+        """Shade whatever is uppermost under the shape."""
+        area, film = widened(moved(shape.area, T_world_shape), margin), PAINT_THICKNESS * (1 + len(self.paints) / 20)
+        coats = [sheet(area.intersection(block.area).buffer(0), block.top + film, shade) for block in self.blocks]
+        self.paints.append(join([sheet(area, film, shade), *coats]))
 
     def rest_height(self, shape: Shape, T_world_shape: Pose) -> float:
         """Where the underside of a part stops when it is let down without sliding."""
-        window, inside = self._cells(shape, T_world_shape, 0.0)
-        return float(self.heights[window][inside].max())
+        area = moved(shape.area, T_world_shape)
+        return max((block.top for block in self.blocks if shapely.intersects(block.area, area)), default=0.0)
 
-    def _cells(self, shape: Shape, T_world_shape: Pose, margin: float) -> tuple[Window, Array]:
-        corners = (apply(T_world_shape, shape.corners) - self.origin) / CELL
-        low = np.maximum(corners.min(0) - margin / CELL - 2, 0).astype(int)
-        high = np.minimum(corners.max(0) + margin / CELL + 3, self.heights.shape[::-1]).astype(int)
-        outside = np.ones((high - low)[::-1], np.uint8)
-        cv2.fillPoly(outside, [np.rint((corners - low) * 16).astype(np.int32)], (0,), shift=4)
-        inside = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= margin / CELL
-        return np.s_[low[1] : high[1], low[0] : high[0]], inside
+    def mesh(self) -> Mesh:
+        return join([*(block.mesh() for block in self.blocks), *self.paints, table()])
 
 
 def demo_bench() -> Bench:

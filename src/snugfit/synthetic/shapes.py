@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import shapely
 
 from snugfit.geometry.poses import Array
 
@@ -16,6 +17,10 @@ class Shape:
     corners: Array  # (N, 2)
     height: float
     printed: bool = False  # It carries a dark mark that no turn maps onto itself.
+
+    @property
+    def area(self) -> shapely.Polygon:
+        return shapely.Polygon(self.corners)
 
     def scaled(self, factor: float) -> "Shape":
         return replace(self, corners=self.corners * factor)

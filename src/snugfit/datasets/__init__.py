@@ -1,0 +1,1 @@
+"""Episodes of disassembly, and readers for the published benchmarks."""
