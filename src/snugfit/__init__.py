@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 from snugfit.errors import InputError
 
 if TYPE_CHECKING:
-    from snugfit.api import fuse, plan, register
+    from snugfit.api import check, fuse, plan, register, teach
     from snugfit.kitting.results import Plan, Step
+    from snugfit.kitting.taught.inspection import Inspection
+    from snugfit.kitting.taught.recipe import Recipe, read_recipe
     from snugfit.registration.fusion import Fusion
     from snugfit.registration.results import Registration
     from snugfit.sensing.camera import Camera
@@ -19,8 +21,10 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `snugfit --help` does not wait for numba and OpenCV.
 _HOMES = {
-    "api": ["fuse", "plan", "register"],
+    "api": ["check", "fuse", "plan", "register", "teach"],
     "kitting.results": ["Plan", "Step"],
+    "kitting.taught.inspection": ["Inspection"],
+    "kitting.taught.recipe": ["Recipe", "read_recipe"],
     "registration.fusion": ["Fusion"],
     "registration.results": ["Registration"],
     "sensing.camera": ["Camera"],
@@ -37,17 +41,22 @@ __all__ = [
     "Fusion",
     "Heightmap",
     "InputError",
+    "Inspection",
     "Plan",
+    "Recipe",
     "Registration",
     "Scan",
     "Step",
+    "check",
     "fuse",
     "heightmap",
     "plan",
     "read_camera",
     "read_frame",
+    "read_recipe",
     "read_scan",
     "register",
+    "teach",
     "write_scan",
 ]
 

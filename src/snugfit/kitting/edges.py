@@ -12,7 +12,7 @@ from snugfit.geometry.jit import inline, kernel
 from snugfit.geometry.outline import Outline, loop_normals, smooth_loop
 from snugfit.geometry.poses import Array
 from snugfit.geometry.raster import bilinear, grown, sample
-from snugfit.sensing.heightmap import Heightmap
+from snugfit.sensing.heightmap import Grid, Heightmap
 
 PROBE = 0.5  # Cells between the samples taken across an edge.
 FINEST = 0.001  # An outline's resolution: its distance field must reach well beyond any clearance.
@@ -21,7 +21,7 @@ HIDDEN = 0.004  # The doubt of an edge that a neighbour touches.
 STRIP = 0.3  # The share of its hidden strip that a part tends to fill.
 
 
-def edge_noise(view: Heightmap, sharpened: bool = False) -> float:
+def edge_noise(view: Grid, sharpened: bool = False) -> float:
     """One sigma of the gap between two measured edges. Cameras that are noisy in depth wander at edges too."""
     return float(np.hypot(0.28 * view.cell, (0.92 if sharpened else 1.05) * view.noise))
 
@@ -74,7 +74,7 @@ def _sharpen(face: Array, edge: Array, normals: Array, noise: float) -> tuple[Ar
     return offsets - normals @ shift * max(1 - 0.7 * noise / (np.linalg.norm(shift) + 1e-9), 0), found
 
 
-def trace_rim(view: Heightmap, depths: Array, mask: Array) -> Outline:
+def trace_rim(view: Grid, depths: Array, mask: Array) -> Outline:
     """The opening of the pocket under `mask`. A long ramp may be real or smeared, so it counts as doubt."""
     edge, _, ramp = _trace(view, depths, mask)
     doubt = (
@@ -83,7 +83,7 @@ def trace_rim(view: Heightmap, depths: Array, mask: Array) -> Outline:
     return Outline.through(view.to_table(edge), max(view.cell, FINEST), doubt)
 
 
-def _trace(view: Heightmap, relief: Array, mask: Array) -> tuple[Array, Array, Array]:
+def _trace(view: Grid, relief: Array, mask: Array) -> tuple[Array, Array, Array]:
     """In cells: the edge at half height, its normals, and how much longer its slope is than blur explains."""
     blur = view.blur / view.cell
     contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]

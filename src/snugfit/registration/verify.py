@@ -5,7 +5,8 @@ import numpy as np
 from snugfit.errors import Verdict
 from snugfit.geometry.jit import kernel
 from snugfit.geometry.poses import Array, Pose, apply, invert, rotation_angle
-from snugfit.geometry.surface import Surface, dot, moved, patch_near, plus, row3
+from snugfit.geometry.surface import Surface, patch_near
+from snugfit.geometry.vectors import dot, moved, plus, row3
 from snugfit.registration.evidence import BLOCKS, OVERLAPS
 from snugfit.registration.prepare import Pair
 from snugfit.registration.refine import LEVER, separation

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from snugfit.errors import InputError
-from snugfit.geometry.poses import Array, Pose, apply, as_numbers, invert
+from snugfit.geometry.poses import Array, Pose, apply, as_numbers, invert, planar, yaw
 from snugfit.geometry.raster import Window, grown, sample
 from snugfit.sensing import overhead
 from snugfit.sensing.frame import Frame
@@ -34,30 +34,24 @@ class Source:
     table: Table
     stride: int  # The frame's pixels between the samples of the table.
 
+    @cached_property
+    def gray(self) -> Array:
+        return np.asarray(self.frame.intensity, np.float32)
+
     def pixels(self, xy: Array, z: Array | float) -> Array:
         points = np.column_stack([xy, np.broadcast_to(z, len(xy))])
         return self.frame.camera.project(apply(invert(self.table.T_table_camera), points))
 
 
 @dataclass(frozen=True, eq=False)
-class Heightmap:
-    """Grids indexed [y, x] in the table's frame, where z is up and the camera stands above the origin."""
+class Grid:
+    """Heights indexed [y, x], with z up from the table, and how well the camera measured them."""
 
-    heights: Array  # Metres above the table. An unseen cell holds the lowest height next to it.
-    intensity: Array | None
-    state: Array  # UNSEEN, SEEN or OUTSIDE.
+    heights: Array  # float32 metres. An unseen cell holds the lowest height next to it.
     origin: Array  # x and y of cell [0, 0].
     cell: float
-    T_frame_table: Pose  # Into the world, or into the camera when its pose is unknown.
-    camera_height: float
     noise: float  # One sigma of height.
     blur: float  # One sigma of the camera's blur across an edge, in metres.
-    tallest: float  # Of all that was seen over this part of the table, inside the workspace or not.
-    source: Source
-
-    @cached_property
-    def seen(self) -> Array:
-        return self.state == SEEN
 
     @property
     def least_step(self) -> float:
@@ -77,6 +71,30 @@ class Heightmap:
 
     def heights_at(self, xy: Array) -> Array:
         return sample(self.heights, self.to_cells(xy))
+
+    def corner_of(self, window: Window) -> Array:
+        return self.to_table(np.array([window[1].start, window[0].start]))
+
+
+@dataclass(frozen=True, eq=False)
+class Heightmap(Grid):
+    """A frame's grid, in the table's frame: the camera stands above the origin."""
+
+    intensity: Array | None
+    state: Array  # UNSEEN, SEEN or OUTSIDE.
+    T_frame_table: Pose  # Into the world, or into the camera when its pose is unknown.
+    camera_height: float
+    tallest: float  # Of all that was seen over this part of the table, inside the workspace or not.
+    source: Source
+
+    @cached_property
+    def seen(self) -> Array:
+        return self.state == SEEN
+
+    def T_table_from(self, other: "Heightmap") -> Pose:
+        """The planar motion from another view's table frame to this one's."""
+        T = invert(self.T_frame_table) @ other.T_frame_table
+        return planar(T[0, 3], T[1, 3], yaw(T))
 
     def bend_at(self, xy: Array) -> Array:
         """How far above its plane the camera reports the bare table at (N, 2) places."""
@@ -99,7 +117,7 @@ class Heightmap:
             heights=self.heights[window].copy(),
             intensity=None if self.intensity is None else self.intensity[window].copy(),
             state=self.state[window].copy(),
-            origin=self.to_table(np.array([window[1].start, window[0].start])),
+            origin=self.corner_of(window),
         )
 
 
@@ -161,7 +179,7 @@ def look_down(frame: Frame, workspace: Workspace | None, everything: bool = Fals
     source = Source(frame, table, thin * stride)
     T_frame_table = T_frame_camera @ invert(table.T_table_camera)
     return Heightmap(
-        heights, gray, state, origin, cell, T_frame_table, float(up[3]), table.noise, blur, tallest, source
+        heights, origin, cell, table.noise, blur, gray, state, T_frame_table, float(up[3]), tallest, source
     )
 
 
@@ -217,6 +235,13 @@ def _draw(
     shape = tuple(((bounds[2:] - origin) / cell + 6).astype(int)[::-1])
     top, owner = np.full(shape, -1, np.float32), np.full(shape, -1, np.int32)
     overhead.draw_surface(
-        heights, places, overhead.runs_of(active, len(depth), depth.shape[1], 1), origin, cell, 3.5 + 2 * blur, top, owner
+        heights,
+        places,
+        overhead.runs_of(active, len(depth), depth.shape[1], 1),
+        origin,
+        cell,
+        3.5 + 2 * blur,
+        top,
+        owner,
     )
     return top, overhead.cell_states(top, owner, state, outside), owner, origin, cell, float(blur * pixel)

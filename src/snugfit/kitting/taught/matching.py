@@ -1,0 +1,250 @@
+"""Whether a part is the one taught for a slot: lying loose, or sitting in the kit."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from snugfit.errors import InputError
+from snugfit.geometry.outline import Outline
+from snugfit.geometry.poses import Pose, apply, invert, planar, yaw
+from snugfit.geometry.raster import disc, sample, smooth_where
+from snugfit.kitting.fitting import Fit, propose_whole, refine
+from snugfit.kitting.scene import Part
+from snugfit.kitting.taught.likeness import (
+    EDGE,
+    HEIGHTS,
+    Likeness,
+    Specimen,
+    centred_turns,
+    fit,
+    sample_loose,
+    sample_taught,
+)
+from snugfit.kitting.taught.recipe import Slot
+from snugfit.kitting.verify import LEAST_CLEARANCE, REST_TOLERANCE, least_clearance, mm
+from snugfit.registration.prepare import prepare
+from snugfit.registration.search import search
+from snugfit.sensing.scan import Scan
+
+WORST_HEIGHTS, WORST_EDGE = 1.7, 2.0  # Sigmas. True matches lie near 1.
+TILT_EVIDENCE = 12.0  # Chi-squared by which a tilted fit must beat a level one.
+LEAST_TILT, MOST_TILT = np.radians(3), np.radians(28)
+RIVAL_EVIDENCE = 8.0
+OTHER_PRINT = 0.005**2  # The area in which two looks may differ plainly and still be one print.
+OTHER_COLOUR = np.log(2.2)  # Light alone changes a part's brightness by less, from one place to another.
+MOST_TURN = np.radians(12)  # Of a seated part, from the taught way round.
+
+
+@dataclass(frozen=True, eq=False)
+class SlotMatch:
+    T_kit_part: Pose
+    cost: float
+    clearance: float
+    tilted: bool
+    fault: str | None  # Why it is not the taught part.
+    doubt: str | None = None  # Why it may be, but cannot safely be sent.
+    rivals: list[Pose] = field(default_factory=list)
+
+
+def match_slot(part: Part, slot: Slot, exposure: float | None) -> SlotMatch | None:
+    """None if their sizes alone rule the pair out. With no `exposure`, intensity is not used."""
+    if part.cut or not _similar_size(part.outline, slot.outline):
+        return None
+    loose, taught = _sampled(part, exposure is not None), sample_taught(slot)
+    snug = slot.rim is not None and part.flat
+    outline = slot.rim if slot.rim is not None and part.flat else slot.outline
+    gap = max((outline.area - part.outline.area) / outline.perimeter, 0.0) * snug
+    seeds = centred_turns(loose, taught, outline, 4)
+    fits = [fit(loose, taught, outline, T, False, gap) for T in seeds]
+    if not part.flat:
+        fits = _allowing_tilt(part, slot, loose, seeds, fits)
+    best, *others = sorted(fits, key=lambda found: found.cost)
+    fault = _fault(part, slot, loose, best, exposure, snug)
+    if fault:
+        return SlotMatch(best.T, best.cost, 0.0, best.tilt > 0.01, fault)
+    near = best.cost + RIVAL_EVIDENCE * max(float(np.mean(best.misfits[:2] ** 2)), 1)
+    rivals = [other for other in others if other.cost < near and _apart(loose, best.T, other.T) > 0.003]
+    rivals = [other for other in rivals if not _fault(part, slot, loose, other, exposure, snug)]
+    if part.flat:
+        chosen = min([best, *rivals], key=lambda found: abs(yaw(found.T)) + 10 * (found.cost > best.cost + 3))
+        best, rivals = chosen, [other for other in (best, *rivals) if other is not chosen]
+    clearance = _clearance(part, slot, best)
+    shade = _shade(loose, taught, exposure)
+    cost = float(np.sum(best.misfits**2)) + (shade / 0.3) ** 2
+    doubt = _doubt(part, slot, loose, best, rivals, clearance if snug else None)
+    return SlotMatch(best.T, cost, clearance, best.tilt > 0.01, None, doubt, [other.T for other in rivals])
+
+
+def fits_upside_down(part: Part, slot: Slot) -> bool:
+    """Whether the part's mirror image has the slot's outline."""
+    if part.cut or not _similar_size(part.outline, slot.outline):
+        return False
+    outline = part.outline
+    mirrored = Outline.through(outline.points * [-1, 1], outline.cell, outline.doubt, outline.reach)
+    target = slot.rim or slot.outline
+    fits = refine(mirrored, target, propose_whole(mirrored, target, 0.0045), part.noise, not part.flat)
+    return bool(fits) and fits[0].misfit < WORST_EDGE and -0.001 < fits[0].gap < 0.005
+
+
+def is_printed(slot: Slot) -> bool:
+    face = sample_taught(slot).face
+    return bool(np.sum(np.abs(face.look) * face.plain > 0.3) * face.cell**2 > OTHER_PRINT)
+
+
+def compare_seated(held: Specimen, slot: Slot) -> tuple[Literal["seated", "raised", "wrong part", "turned"], str]:
+    taught, outline = sample_taught(slot), slot.outline
+    seeds = [np.eye(4), *centred_turns(held, taught, outline, 4)]
+    fits = sorted((fit(held, taught, outline, T, True, 0.0) for T in seeds), key=lambda found: found.cost)
+    same = [found for found in fits if not _differs(held, taught, found, 0.0)]
+    if _shade(held, taught, 0.0) > OTHER_COLOUR:
+        return "wrong part", "it is much lighter or darker than the taught part"
+    upright = [found for found in same if abs(yaw(found.T)) < MOST_TURN and found.cost < fits[0].cost + 40]
+    if upright or (not same and _mean_rise(held, slot) > _rise_limit(held, taught)):
+        points = held.surface[:, :3]
+        rise = points[:, 2] - apply(upright[0].T, points)[:, 2] if upright else np.array([_mean_rise(held, slot)])
+        if (high := 0.5 * float(rise.max() + rise.mean())) > _rise_limit(held, taught):
+            return "raised", f"it stands {mm(max(high, rise.max()))} higher than it was taught"
+        if rise.mean() < -_rise_limit(held, taught):
+            return "wrong part", f"it lies {mm(-rise.mean())} too low: it is thinner, or something under it is missing"
+        if (shift := float(np.linalg.norm(apply(upright[0].T, points)[:, :2].mean(0) - points[:, :2].mean(0)))) > 0.008:
+            return "wrong part", f"it lies {mm(shift)} from its taught place"
+        return "seated", "it lies as it was taught"
+    if same:
+        return "turned", f"it is turned by {abs(np.degrees(yaw(same[0].T))):.0f} degrees from the taught way"
+    return "wrong part", _differs(held, taught, fits[0], 0.0) or ""
+
+
+def _rise_limit(held: Specimen, taught: Specimen) -> float:
+    return 0.001 + 0.7 * float(np.hypot(held.noise, taught.noise))
+
+
+def _mean_rise(held: Specimen, slot: Slot) -> float:
+    return float(np.quantile(held.surface[:, 2], 0.8) - np.quantile(sample_taught(slot).surface[:, 2], 0.8))
+
+
+@lru_cache(4)
+def _sampled(part: Part, with_look: bool) -> Specimen:
+    return sample_loose(part, with_look)
+
+
+def _similar_size(part: Outline, taught: Outline) -> bool:
+    gap = (taught.area - part.area) / taught.perimeter
+    return abs(gap) < 0.004 and abs(taught.radius - part.radius) < 0.004 + 0.15 * taught.radius
+
+
+def _apart(part: Specimen, A: Pose, B: Pose) -> float:
+    return float(np.linalg.norm(apply(A, part.edge[:, :3]) - apply(B, part.edge[:, :3]), axis=1).max())
+
+
+def _allowing_tilt(part: Part, slot: Slot, loose: Specimen, seeds: list[Pose], level: list[Likeness]) -> list[Likeness]:
+    """Tilted fits instead of the level ones, if they are plainly better."""
+    taught, flattest = sample_taught(slot), min(level, key=lambda found: found.cost)
+    tilted = [fit(loose, taught, slot.outline, T, True, 0.0) for T in seeds]
+    best = min(tilted, key=lambda found: found.cost)
+    if (
+        best.misfits[HEIGHTS] > 1.2
+        and best.misfits[EDGE] < 2 * WORST_EDGE
+        and flattest.misfits[HEIGHTS] > WORST_HEIGHTS
+    ):
+        tilted += [fit(loose, taught, slot.outline, T, True, 0.0) for T in _registered(part, slot)]
+        best = min(tilted, key=lambda found: found.cost)
+    return tilted if best.tilt > LEAST_TILT and best.cost < flattest.cost - TILT_EVIDENCE else level
+
+
+def _registered(part: Part, slot: Slot) -> list[Pose]:
+    """The registration engine's poses for the loose part on the seated one, where they keep it right side up."""
+    scans = []
+    for grid, cells in ((part.view, part.mask & part.view.seen), (slot.filled, slot.mask & slot.filled.seen)):
+        points = np.column_stack([grid.xy(cells), grid.heights[cells]])
+        scans.append((points, points.mean(0) + np.array([0, 0, 1.0]) if len(points) else None))
+    try:
+        pair = prepare(*(Scan(points, viewpoint) for points, viewpoint in scans))
+    except InputError:  # Too little of it was seen.
+        return []
+    poses = (pair.to_scans(candidate.T) for candidate in search(pair))
+    return [T for T in poses if T[2, 2] > np.cos(MOST_TILT + 0.1)][:3]
+
+
+def _shade(part: Specimen, taught: Specimen, exposure: float | None) -> float:
+    """How far their brightness differs, against the whole image or against the kit, whichever is kinder."""
+    if part.brightness is None or taught.brightness is None:
+        return 0.0
+    change = part.brightness - taught.brightness
+    return min(abs(change), abs(change - (exposure or 0.0)))
+
+
+def _differs(part: Specimen, taught: Specimen, found: Likeness, gap: float) -> str | None:
+    if found.misfits[EDGE] > WORST_EDGE:
+        return "its outline differs from the taught part's"
+    if found.misfits[HEIGHTS] > WORST_HEIGHTS:
+        return "its top differs in shape from the taught part's"
+    if abs(found.gap - gap) > 0.0012 + 1.5 * max(part.edge_noise, taught.edge_noise):
+        return f"it is {'smaller' if found.gap > gap else 'larger'} than the taught part"
+    if _other_print(part, taught, found.T) > OTHER_PRINT:
+        return "its print differs from the taught part's"
+    return None
+
+
+def _other_print(part: Specimen, taught: Specimen, T: Pose) -> float:
+    """The area in which the part's look is like nothing near the same place on the taught one."""
+    ours, theirs = part.face, taught.face
+    rows, columns = np.nonzero(ours.plain[::2, ::2])
+    if not len(rows) or not theirs.plain.any():
+        return 0.0
+    look, heights = ours.look[::2, ::2][rows, columns], ours.heights[::2, ::2][rows, columns]
+    points = np.column_stack([np.column_stack([columns, rows]) * 2 * ours.cell + ours.origin, heights])
+    cells, near = (apply(T, points)[:, :2] - theirs.origin) / theirs.cell, disc(0.0014 / theirs.cell)
+    darkest, lightest = (sample(spread(theirs.look, near), cells) for spread in (cv2.erode, cv2.dilate))
+    unlike = (np.abs(look - np.clip(look, darkest, lightest)) > 0.3) & (sample(theirs.plain, cells) > 0.9)
+    return float(unlike.sum()) * (2 * ours.cell) ** 2
+
+
+def _fault(part: Part, slot: Slot, loose: Specimen, found: Likeness, exposure: float | None, snug: bool) -> str | None:
+    taught = sample_taught(slot)
+    # In the kit, a part's edge shows somewhere between the true one and the rim.
+    room = (slot.rim.area - slot.outline.area) / slot.rim.perimeter if slot.rim is not None and snug else 0.0
+    if differs := _differs(loose, taught, found, room + 0.0005 * (slot.rim is not None)):
+        return differs
+    if found.tilt > MOST_TILT:
+        return f"it lies tilted by {np.degrees(found.tilt):.0f} degrees, too far to pick"
+    if _shade(loose, taught, exposure) > OTHER_COLOUR:
+        return "it is much lighter or darker than the taught part"
+    if found.tilt < 0.01:
+        tolerance, floor = 0.002 + 2.5 * loose.noise, slot.empty.heights[slot.mask]
+        least, most = (-found.T[2, 3] + np.quantile(floor, share) for share in (0.05, 0.95))
+        spare = float(np.clip(0, least, most)) if slot.height is None else part.height - slot.height
+        if abs(spare) > tolerance:
+            return f"it is {mm(abs(spare))} {'thicker' if spare > 0 else 'thinner'} than the taught part"
+    return None
+
+
+def _clearance(part: Part, slot: Slot, found: Likeness) -> float:
+    if slot.rim is None:
+        return np.inf
+    T = planar(found.T[0, 3], found.T[1, 3], yaw(found.T))
+    if part.flat:
+        return least_clearance(part, slot.rim, Fit(T, found.gap, float(found.misfits[EDGE])))
+    return max((slot.rim.area - slot.outline.area) / slot.rim.perimeter + found.gap, 0.0)
+
+
+def _doubt(
+    part: Part, slot: Slot, loose: Specimen, best: Likeness, rivals: list[Likeness], clearance: float | None
+) -> str | None:
+    if clearance is not None and clearance < (needed := LEAST_CLEARANCE * part.noise):
+        return f"it would have {mm(max(clearance, 0))} to spare, and this camera needs {mm(needed)} to be sure"
+    empty = slot.empty
+    floor = smooth_where(empty.heights, empty.seen, 0.5 + 2.2 * empty.noise / empty.cell)
+    underside = cv2.dilate(floor, disc(0.0015 / empty.cell))
+    chosen = empty.to_cells(apply(best.T, loose.surface[:, :3])[:, :2])
+    for rival in rivals:
+        # Were the rival the true way round, the part's underside would be the floor there.
+        other = empty.to_cells(apply(rival.T, loose.surface[:, :3])[:, :2])
+        known = (sample(empty.seen, chosen) > 0.9) & (sample(empty.seen, other) > 0.9)
+        rise = (sample(floor, chosen) - sample(underside, other))[known]
+        if known.any() and np.quantile(rise, 0.95) > REST_TOLERANCE + 0.7 * empty.noise:
+            turn = abs(np.degrees(yaw(invert(best.T) @ rival.T)))
+            return f"it looks the same turned by {turn:.0f} degrees, but the moulded floor takes only one way"
+    return None

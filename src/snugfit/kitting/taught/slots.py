@@ -1,0 +1,132 @@
+"""What each slot of a located kit holds."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from snugfit.geometry.poses import Array, Pose
+from snugfit.geometry.raster import filled, grown, pieces, shrunk, smooth_where
+from snugfit.kitting.edges import trace_rim
+from snugfit.kitting.scene import LEAST_AREA
+from snugfit.kitting.taught.likeness import sample_seated
+from snugfit.kitting.taught.locating import SHADE, Pattern, locate, shading
+from snugfit.kitting.taught.matching import compare_seated
+from snugfit.kitting.taught.recipe import Recipe, Slot
+from snugfit.kitting.taught.relief import Relief, relief_of
+from snugfit.sensing.heightmap import Heightmap
+
+NO_KIT = "the taught kit is not in view, or too much of it is covered or outside the view"
+
+State = Literal["seated", "missing", "raised", "wrong part", "turned", "hidden"]
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    state: State
+    reason: str
+    covered: bool = False  # Hidden only by the part that belongs on top of it.
+    rise: float = 0.0  # How much higher than taught the camera reports the kit here.
+
+    @property
+    def done(self) -> bool:
+        return self.state == "seated" or self.covered
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One kit in view."""
+
+    T_table_kit: Pose  # Planar.
+    findings: list[Finding]  # One for each slot.
+    exposure: float  # How much brighter than taught the kit looks.
+
+
+def sight_kits(recipe: Recipe, view: Heightmap) -> list[Sighting]:
+    """Of the ways round that a kit's own shape allows, the one that explains its slots best."""
+    return [
+        max(
+            (_sight(recipe, view, T) for T in ways),
+            key=lambda seen: sum(2 * found.done + (found.state == "missing") for found in seen.findings),
+        )
+        for ways in locate(_pattern(recipe), view)
+    ]
+
+
+@lru_cache(8)
+def _pattern(recipe: Recipe) -> Pattern:
+    kit = recipe.kit
+    low = kit.heights.copy() if recipe.stands else shading(kit.look, recipe.extent)
+    high = low.copy()
+    for slot in recipe.slots:
+        window = kit.window_of(slot.filled)
+        if recipe.stands:
+            np.maximum(high[window], slot.filled.heights, out=high[window], where=grown(slot.mask, 2))
+        else:
+            around = grown(slot.mask, 0.008 / kit.cell)
+            low[window][around], high[window][around] = -SHADE, SHADE
+    return Pattern(kit, low, high, recipe.extent, recipe.stands)
+
+
+def changed(rise: Array, grid: Relief, where: Array) -> Array:
+    """The cells that rose, without the slivers that wandering edges and moving shadows leave."""
+    width = (0.001 + 0.7 * grid.blur) / grid.cell
+    return grown(shrunk(where & (rise > 1.2 * grid.least_step), width), width)
+
+
+def levelled(now: Relief, taught: Relief, where: Array) -> Relief:
+    """Without the slow bend by which two frames of the same surface differ."""
+    change = (now.heights - taught.heights)[::2, ::2]
+    same = (where & now.seen & taught.seen)[::2, ::2] & (np.abs(change) < 0.001 + 1.2 * taught.least_step)
+    bend = smooth_where(change, shrunk(same, 1.5), 0.01 / now.cell, 0.003)
+    return replace(now, heights=now.heights - bend.repeat(2, 0).repeat(2, 1)[: len(now.seen), : now.seen.shape[1]])
+
+
+def _sight(recipe: Recipe, view: Heightmap, T_table_kit: Pose) -> Sighting:
+    findings: dict[int, Finding] = {}
+    changes = []
+    for index, slot in reversed(list(enumerate(recipe.slots))):
+        above = [findings[i] for i in findings if index in recipe.slots[i].under and findings[i].state != "missing"]
+        if above:
+            covered = all(finding.done for finding in above)
+            findings[index] = Finding("hidden", "the part above it hides it" if covered else "it is covered", covered)
+            continue
+        grid = slot.filled
+        raw = relief_of(view, T_table_kit, grid.origin, grid.seen.shape, grid.cell)
+        around = ~grown(slot.mask, 0.004 / grid.cell) & raw.seen & slot.empty.seen
+        changes.append((raw.look - slot.empty.look)[around][::9])
+        now = levelled(raw, slot.empty, around)
+        rise = float(np.mean((raw.heights - now.heights)[slot.mask]))
+        findings[index] = replace(_examine(recipe, slot, now, view), rise=rise)
+    exposure = float(np.median(np.concatenate([*changes, [0.0]])))
+    return Sighting(T_table_kit, [findings[index] for index in range(len(recipe.slots))], exposure)
+
+
+def _examine(recipe: Recipe, slot: Slot, now: Relief, view: Heightmap) -> Finding:
+    cell, inner = now.cell, shrunk(slot.mask, (0.001 + now.blur) / now.cell)
+    inner = inner if inner.any() else slot.mask
+    if now.seen[inner].mean() < 0.35 * max(slot.empty.seen[inner].mean(), 0.3):
+        return Finding("hidden", "the camera does not see it")
+    rise, thickness = now.heights - slot.empty.heights, slot.filled.heights - slot.empty.heights
+    held = changed(rise, now if now.noise > slot.empty.noise else slot.empty, np.ones_like(inner))
+    # What sits in a slot below is that slot's matter, unless it reaches well up into this one.
+    own = inner & slot.empty.seen
+    for lower in (recipe.slots[index] for index in slot.under):
+        own &= (
+            lower.outline.distance(now.to_table(np.indices(own.shape)[::-1].reshape(2, -1).T))[0].reshape(own.shape)
+            > 0.004
+        )
+    own = shrunk(own, (0.001 + now.blur) / cell)
+    foreign = (held & own & now.seen).sum() * cell**2 > LEAST_AREA / 2
+    if not foreign and np.mean(rise[inner] > 0.5 * thickness[inner]) < 0.5:
+        return Finding("missing", "the slot is empty")
+    if np.mean(rise[inner] > 2 * thickness[inner].max() + 0.01) > 0.2:
+        return Finding("hidden", "something stands well above it")
+    skirt = min(0.35 * float(np.quantile(rise[inner], 0.7)), 7 * now.noise)
+    things = pieces(held & (rise > skirt), LEAST_AREA / 2 / cell**2)
+    if not things:
+        return Finding("wrong part", "it holds something other than the taught part")
+    mask = filled(max(things, key=lambda thing: np.count_nonzero(thing & inner)))
+    has_look = recipe.has_intensity and view.source.frame.intensity is not None
+    return Finding(*compare_seated(sample_seated(now, mask, trace_rim(now, rise, mask), has_look), slot))

@@ -1,0 +1,180 @@
+"""Learning a recipe from the frames of one disassembly."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from snugfit.errors import InputError
+from snugfit.geometry.outline import Outline
+from snugfit.geometry.poses import Array, Pose, apply, invert, yaw
+from snugfit.geometry.raster import Window, components, filled, grown, hull, pieces, shrunk, smooth_where
+from snugfit.kitting.edges import trace_rim
+from snugfit.kitting.scene import LEAST_AREA, MARGIN, find_parts
+from snugfit.kitting.taught.locating import Pattern, locate, shading
+from snugfit.kitting.taught.matching import match_slot
+from snugfit.kitting.taught.recipe import Recipe, Slot
+from snugfit.kitting.taught.relief import Relief, relief_of, warped
+from snugfit.kitting.taught.slots import changed, levelled
+from snugfit.sensing.heightmap import Heightmap
+from snugfit.sensing.overhead import OUTSIDE
+
+MOST_KITS_TRIED = 4
+SNUG = 0.006  # A pocket's rim lies within this of its part.
+AROUND = 0.03  # Of a kit that depth does not show, this much around the parts is remembered.
+
+
+class _Unclear(InputError):
+    """A frame does not follow from the one before it."""
+
+    def __init__(self, frame: int, message: str, located: bool = True) -> None:
+        super().__init__(message)
+        self.progress = 2 * frame + located
+
+
+@dataclass(eq=False)
+class _Disassembly:
+    kit: Relief  # As it stands now. Its arrays change.
+    extent: Array
+    intruders: Array  # Cells of the first frame that belong to something reaching into the view.
+    stands: bool
+    T_table_kit: Pose
+    slots: list[Slot]  # In the order of removal.
+
+
+def learn(views: list[Heightmap], names: list[str]) -> Recipe:
+    """Any large thing may be the kit. It is the one from which exactly one part leaves in each frame."""
+    failures = []
+    for start in _starts(views[0]):
+        try:
+            for index in range(1, len(views)):
+                _follow(start, views[index - 1], views[index], index, names[index])
+            return _recipe(start, views, names)
+        except _Unclear as failure:
+            failures.append(failure)
+    raise InputError(str(max(failures, key=lambda failure: failure.progress)))
+
+
+def _starts(view: Heightmap) -> list[_Disassembly]:
+    things = components(view.heights > view.least_step, 4 * LEAST_AREA / view.cell**2, 2 * MARGIN)
+    things.sort(key=lambda thing: -np.count_nonzero(filled(thing[1])))
+    whole = np.s_[0 : view.heights.shape[0], 0 : view.heights.shape[1]]
+    starts = []
+    for window, mask in [*things[:MOST_KITS_TRIED], (whole, None)]:
+        patch = view.crop(window)
+        kit = relief_of(view, np.eye(3), patch.origin, patch.heights.shape, view.cell)
+        extent = np.ones(kit.seen.shape, bool) if mask is None else filled(mask)
+        border = grown(patch.state == OUTSIDE, 3) & extent & (kit.heights > view.least_step)
+        starts.append(_Disassembly(kit, extent, border, mask is not None, np.eye(3), []))
+    return starts
+
+
+def _follow(state: _Disassembly, before: Heightmap, view: Heightmap, index: int, name: str) -> None:
+    """Find what left the kit in this frame, and record its slot."""
+    kit = state.kit
+    last = view.T_table_from(before) @ state.T_table_kit
+    poses = [last]
+    if state.stands:
+        poses = [T for ways in locate(Pattern(kit, kit.heights, kit.heights, state.extent, True), view) for T in ways]
+    if not poses:
+        raise _Unclear(index, f"{name} does not show the kit of the frame before it", located=False)
+    state.T_table_kit = min(poses, key=lambda T: _travel(state, invert(last) @ T))
+    now = relief_of(view, state.T_table_kit, kit.origin, kit.seen.shape, kit.cell)
+    now = levelled(now, kit, state.extent)
+    gone = _departures(state, now)
+    if len(gone) != 1:
+        what = f"{len(gone)} things have" if gone else "nothing has"
+        raise _Unclear(
+            index, f"in {name}, {what} left the kit since the frame before: take out one part for each frame"
+        )
+    window, mask = gone[0]
+    arrived = changed(now.heights[window] - kit.heights[window], now.crop(window), now.seen[window])
+    if (grown(mask, 0.005 / kit.cell) & arrived).sum() * kit.cell**2 > LEAST_AREA / 2:
+        raise _Unclear(index, f"in {name}, a hand or a moved part covers the place that was emptied")
+    slot = _slot(kit.crop(window), now.crop(window), mask)
+    state.slots.append(replace(slot, height=_height_if_set_down(slot, state, before, view)))
+    emptied = grown(mask, SNUG / kit.cell) & (now.seen[window] | mask)
+    for old, new in ((kit.heights, now.heights), (kit.look, now.look), (kit.seen, now.seen)):
+        old[window][emptied] = new[window][emptied]
+
+
+def _travel(state: _Disassembly, motion: Pose) -> float:
+    middle = state.kit.to_table(np.array(state.extent.shape[::-1]) / 2)
+    return float(np.linalg.norm(apply(motion, middle) - middle) + 0.1 * abs(yaw(motion)))
+
+
+def _departures(state: _Disassembly, now: Relief) -> list[tuple[Window, Array]]:
+    kit, found = state.kit, []
+    drop = kit.heights - now.heights
+    lower = changed(drop, kit, state.extent)
+    # A part hides a strip of its pocket's floor from a tilted camera, but most of a real drop is seen.
+    for window, mask in components(lower, LEAST_AREA / kit.cell**2, MARGIN + int(SNUG / kit.cell)):
+        shown = mask & now.seen[window] & kit.seen[window]
+        core = shrunk(shown, 0.0015 / kit.cell + kit.blur / kit.cell)
+        deep = core.any() and np.median(drop[window][core]) > 1.3 * kit.least_step
+        if deep and shown.sum() > 0.25 * mask.sum() and not (mask & state.intruders[window]).any():
+            found.append((window, mask))
+        else:
+            kit.heights[window][shown] = now.heights[window][shown]
+    return found
+
+
+def _slot(before: Relief, after: Relief, mask: Array) -> Slot:
+    thickness = before.heights - after.heights
+    skirt = min(0.35 * float(np.quantile(thickness[mask], 0.7)), 7 * before.noise)
+    mask = filled(max(pieces(mask & (thickness > skirt), 1), key=np.count_nonzero))
+    outline = trace_rim(before, thickness, mask)
+    return Slot(before, after, mask, outline, _snug_rim(after, mask, outline), (), None)
+
+
+def _snug_rim(empty: Relief, mask: Array, outline: Outline) -> Outline | None:
+    """The rim of the pocket, if it runs close to the part all round."""
+    reach = (SNUG + 2 * empty.blur) / empty.cell
+    ring = grown(mask, reach + 2) & ~grown(mask, reach) & empty.seen
+    if not ring.any():
+        return None
+    level = float(np.median(empty.heights[ring]))
+    deck = ring & (np.abs(empty.heights - level) < empty.least_step)
+    depths = np.float32(level) - empty.heights
+    depths -= smooth_where(depths, deck, 0.02 / empty.cell)
+    depth = float(np.quantile(depths[mask], 0.3))
+    hollows = pieces(grown(mask, reach) & (depths > min(0.45 * depth, 7 * empty.noise)), 0.5 * mask.sum())
+    if depth < empty.least_step or deck.sum() < 0.7 * ring.sum() or not hollows:
+        return None
+    rim = trace_rim(empty, depths, hollows[0])
+    room = outline.distance(rim.points)[0]
+    return rim if np.mean((room > -0.002) & (room < SNUG - 0.001)) > 0.9 else None
+
+
+def _height_if_set_down(slot: Slot, state: _Disassembly, before: Heightmap, view: Heightmap) -> float | None:
+    """The kit hides how thick a part is, and the table shows it."""
+    grid = view.origin, view.heights.shape, view.cell
+    known = warped(before.heights, before, before.T_table_from(view), *grid) > view.least_step
+    if state.stands:
+        known |= warped(state.extent.view(np.uint8), state.kit, invert(state.T_table_kit), *grid) > 0
+    for window, mask in components(view.heights > view.least_step, LEAST_AREA / view.cell**2, MARGIN):
+        for part in find_parts(view.crop(window), mask) if known[window][mask].mean() < 0.2 else []:
+            match = match_slot(part, slot, None)
+            if match and not match.fault and not match.tilted:
+                return part.height
+    return None
+
+
+def _recipe(state: _Disassembly, views: list[Heightmap], names: list[str]) -> Recipe:
+    kit, slots = state.kit, state.slots[::-1]
+    owner = np.full(kit.seen.shape, -1, np.int32)
+    for index, slot in enumerate(slots):
+        cells = owner[kit.window_of(slot.filled)]
+        counts = np.bincount(cells[shrunk(slot.mask, 1 + 2 * kit.blur / kit.cell)] + 1)[1:]
+        slots[index] = replace(slot, under=tuple(np.flatnonzero(counts * kit.cell**2 > LEAST_AREA / 2).tolist()))
+        cells[slot.mask] = index
+    extent = state.extent & ((kit.heights > kit.least_step) | (owner >= 0))
+    extent = filled(max(pieces(extent, 1), key=np.count_nonzero))
+    if not state.stands:
+        extent = cv2.distanceTransform((~hull(owner >= 0)).view(np.uint8), cv2.DIST_L2, 3) * kit.cell < AROUND
+    intensity = all(view.source.frame.intensity is not None for view in views)
+    recipe = Recipe(kit, extent, slots, intensity)
+    if not recipe.stands and np.abs(shading(kit.look, extent)[extent]).mean() < 0.0003:
+        message = f"{names[-1]} shows no kit, in depth or in intensity, so it could not be found again"
+        raise _Unclear(len(views), message)
+    return recipe
