@@ -1,0 +1,1 @@
+"""DeepPRO: its network, losses and training pairs; and, free of torch, inference."""
