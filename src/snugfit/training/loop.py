@@ -19,8 +19,8 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from snugfit.errors import InputError
+from snugfit.files import make_folder
 from snugfit.training.checkpoints import CHECKPOINT, read_checkpoint, write_checkpoint
-from snugfit.training.models import make_folder
 from snugfit.training.progress import Progress
 from snugfit.training.team import Team, join
 

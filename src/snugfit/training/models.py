@@ -13,7 +13,7 @@ import numba
 import onnxruntime
 
 from snugfit.errors import InputError
-from snugfit.files import PathLike, reading, write_atomically
+from snugfit.files import PathLike, make_folder, reading, write_atomically
 from snugfit.geometry.poses import Array
 
 VERSION = 1
@@ -90,14 +90,6 @@ def check_format(path: Path, header: Mapping[str, Any], name: str, version: int)
         raise InputError(f"{path} is not a {name.replace('-', ' ')}")
     if header["version"] > version:
         raise InputError(f"{path} has format version {header['version']}, from a newer snugfit: upgrade to read it")
-
-
-def make_folder(folder: PathLike) -> Path:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be made a folder: {error.strerror}") from error
-    return Path(folder)
 
 
 def _digest(data: bytes) -> str:

@@ -1,0 +1,109 @@
+"""Kits and rendered lessons that the Form2Fit benchmarks share. Labels here are the renderer's own truth."""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import shapely
+
+from snugfit.datasets.episodes_rendered import render_episode
+from snugfit.form2fit.labels import Lessons
+from snugfit.form2fit.sources import from_episode
+from snugfit.geometry.poses import planar, rigid
+from snugfit.synthetic import kits, outlines
+from snugfit.synthetic.blocks import moved
+from snugfit.synthetic.render import INDUSTRIAL, SENSORS
+from snugfit.synthetic.solids import flat_solid
+from snugfit.synthetic.world import LEFT, NoRoomError, lay_out, make_kits
+
+FIVE_KITS = ("blister", "board", "layers", "printed", "tray")
+MIX = {"board": 0.6, "mixture": 0.1, "blister": 0.08, "tray": 0.17, "layers": 0.05}
+TRAINING_STREAM = 7_000_001  # Keeps the shipped model's kits apart from those of any simulated trial.
+
+
+def in_parallel(work, items, processes=None):
+    with ProcessPoolExecutor(processes or len(os.sched_getaffinity(0)), multiprocessing.get_context("fork")) as pool:
+        return list(pool.map(work, items))
+
+
+def joined(parts):
+    lessons = Lessons()
+    for part in parts:
+        lessons.extend(part)
+    return lessons
+
+
+def varied_episode(index, preset):
+    """New kits, seen by either camera."""
+    rng = np.random.default_rng([TRAINING_STREAM, index])
+    sensor = list(SENSORS.values())[index % 2]
+    kind = rng.choice(list(MIX), p=list(MIX.values()))
+    made = make_kits(kind, rng, sensor.clearance * rng.uniform(0.7, 1.3))
+    if kind in ("board", "tray", "blister") and rng.random() < 0.6:
+        made = [_roomier(made[0], rng)]
+    if kind != "tray" and rng.random() < 0.25:
+        made = [_printed(kit, rng) for kit in made]
+    try:
+        lessons = from_episode(render_episode(lay_out(made, rng), sensor, rng), preset)
+    except NoRoomError:
+        return Lessons()
+    lessons.place(preset.strict_order)  # Works out which parts cover which while every core is at hand.
+    return lessons
+
+
+def varied_lessons(episodes, preset):
+    varied_episode(0, preset)  # Compiles the kernels once, before the processes fork.
+    return joined(in_parallel(partial(varied_episode, preset=preset), range(episodes)))
+
+
+def _printed(kit, rng):
+    """Like parts stay alike."""
+    solids = dict.fromkeys(slot.solid for slot in kit.slots)
+    marked = {solid: flat_solid(solid.area, solid.height, outlines.random_print(rng, solid.area)) for solid in solids}
+    return replace(kit, slots=[replace(slot, solid=marked[slot.solid]) for slot in kit.slots])
+
+
+def _roomier(kit, rng):
+    """With its pockets further apart, and a wider border that may be rounded."""
+    spread, slots = rng.uniform(0, 0.35), []
+    for slot in kit.slots:
+        T = rigid(np.eye(3), [*spread * np.array(slot.pocket.centroid.coords[0]), 0])
+        slots.append(replace(slot, T_kit_part=T @ slot.T_kit_part, pocket=moved(slot.pocket, T)))
+    box = shapely.box(*shapely.total_bounds([slot.pocket for slot in slots]))
+    area = box.buffer(rng.uniform(0.01, 0.04), quad_segs=4, join_style=str(rng.choice(["mitre", "mitre", "round"])))
+    return replace(kit, area=area, slots=slots)
+
+
+@cache
+def one_kit(name):
+    """One of five fixed kits, each with just one right answer for every part, as ADD needs.
+
+    So the layered parts carry a print, and every kit has a corner cut off, which shows which way round it lies.
+    """
+    rng = np.random.default_rng([1, FIVE_KITS.index(name)])
+    kit = make_kits(name, rng, INDUSTRIAL.clearance)[0]
+    if name == "layers":
+        kit = _printed(kit, rng)
+    cut = moved(shapely.box(-1, -1, 0, 1), planar(*(np.array(kit.area.bounds[:2]) + 0.9 * kits.BORDER), np.pi / 4))
+    return replace(kit, area=kit.area.difference(cut))
+
+
+def fixed_episode(index, name, presets, stream):
+    """As in the paper: an industrial camera, the kit in one half, and the parts pulled in a fixed order."""
+    rng = np.random.default_rng([2, stream, FIVE_KITS.index(name), index])
+    world = lay_out([one_kit(name)], rng, halves=True)
+    episode = render_episode(world, INDUSTRIAL, rng, region=LEFT, in_order=True)
+    return [from_episode(episode, preset) for preset in presets]
+
+
+def fixed_lessons(name, samples, presets, stream):
+    """The same episodes for each preset. Training and test take different streams."""
+    count, work = (
+        -(-samples // len(one_kit(name).slots)),
+        partial(fixed_episode, name=name, presets=presets, stream=stream),
+    )
+    work(0)
+    return [joined(parts) for parts in zip(*in_parallel(work, range(count)), strict=True)]
