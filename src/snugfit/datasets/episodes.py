@@ -9,7 +9,7 @@ from snugfit.sensing.frame import Frame
 
 @dataclass(frozen=True, eq=False)
 class Pull:
-    """One try at taking a part out. If the cup did not hold, `motion` and `mask` are None."""
+    """One try at taking a part out. It has a `motion` if the cup held, and a `mask` if the frames bore that out."""
 
     frame: int  # The frame that was taken last before it.
     T_world_tool: Pose  # Where the cup met the part.

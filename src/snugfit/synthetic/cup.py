@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snugfit.geometry.poses import Array, Pose, frame_about, invert, rigid
-from snugfit.synthetic.mesh import Mesh
+from snugfit.synthetic.mesh import Mesh, grid_nodes
 from snugfit.synthetic.raycast import skin
 from snugfit.synthetic.solids import RELIEF_CELL, Solid
 
@@ -25,7 +25,7 @@ class Seal(NamedTuple):
 def seal(mesh: Mesh, T_world_tool: Pose, diameter: float = CUP_DIAMETER) -> Seal | None:
     """The body that the cup seals on at this pose, if it does."""
     cell = diameter / (NODES - 1)
-    xy = np.dstack(np.indices((NODES, NODES))[::-1]) * cell - diameter / 2
+    xy = grid_nodes((NODES, NODES), -diameter / 2, cell)
     z, faces = skin(mesh.placed(invert(T_world_tool)), xy[0, 0], cell, (NODES, NODES), -1)
     under = np.linalg.norm(xy, axis=2) <= 0.501 * diameter
     bodies = mesh.bodies[faces[under]]

@@ -15,7 +15,7 @@ from snugfit.geometry.poses import Array, Pose, lifted, planar, rigid
 from snugfit.geometry.raster import disc, grown
 from snugfit.synthetic import outlines
 from snugfit.synthetic.blocks import Area, Block, carve, moved, widened
-from snugfit.synthetic.mesh import Mesh, grid_faces, join
+from snugfit.synthetic.mesh import Mesh, grid_faces, grid_nodes, join
 from snugfit.synthetic.solids import RELIEF_CELL, Solid, flat_solid, rounded_solid
 
 FLOOR = 0.004  # Under the deepest pocket.
@@ -34,7 +34,7 @@ class Mould(NamedTuple):
     origin: Array
 
     def mesh(self) -> Mesh:
-        xy = np.dstack(np.indices(self.heights.shape)[::-1]) * MOULD_CELL + self.origin
+        xy = grid_nodes(self.heights.shape, self.origin, MOULD_CELL)
         return Mesh.of(np.dstack([xy, self.heights])[self.inside], _packed(self.inside)[grid_faces(self.inside)], 1.0)
 
 

@@ -50,6 +50,11 @@ def table(shade: float = 0.3, body: int = -1) -> Mesh:
     return Mesh.of(corners, [[0, 1, 2], [0, 2, 3]], shade, body)
 
 
+def grid_nodes(shape: tuple[int, ...], origin: Array | float, cell: float) -> Array:
+    """(rows, columns, 2) x and y of a grid indexed [y, x]."""
+    return np.moveaxis(np.indices(shape)[::-1], 0, -1) * cell + origin
+
+
 def grid_faces(keep: Array, wrap: bool = False) -> Array:
     """Two triangles for each square of a grid of vertices whose corners are all in `keep`.
 

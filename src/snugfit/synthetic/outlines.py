@@ -24,7 +24,8 @@ def lobes(rng: Rng) -> Array:
 
 def _stock(rng: Rng) -> Area:
     """A letter, an arrow or a polygon, stretched and perhaps mirrored."""
-    shape = [shapes.ell(1), shapes.tee(1), shapes.arrow(1), shapes.polygon(rng.integers(3, 7), 1)][rng.integers(4)]
+    sides = int(rng.integers(3, 7))
+    shape = [shapes.ell(1), shapes.tee(1), shapes.arrow(1), shapes.polygon(sides, 1)][rng.integers(4)]
     return shapely.Polygon(shape.corners * [rng.choice([-1, 1]), rng.uniform(0.7, 1.3)])
 
 

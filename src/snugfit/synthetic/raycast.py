@@ -5,7 +5,7 @@ import numpy as np
 from snugfit.geometry.jit import inline, kernel
 from snugfit.geometry.poses import Array, Pose, apply, invert, rigid
 from snugfit.sensing.camera import Camera
-from snugfit.synthetic.mesh import Mesh
+from snugfit.synthetic.mesh import Mesh, grid_nodes
 
 FAR = 1e3  # From this many metres away, a camera's rays are parallel to a micron across a part.
 
@@ -27,7 +27,7 @@ def skin(mesh: Mesh, origin: Array, cell: float, shape: tuple[int, int], side: i
     centre = np.append(origin + cell * np.array(shape[::-1]) / 2, 0)
     points = apply(rigid(np.diag([1, 1, -side]), [0, 0, FAR]), mesh.vertices - centre)
     lens = np.array([FAR / cell, FAR / cell, shape[1] / 2, shape[0] / 2, 0.01])
-    rays = ((np.dstack(np.indices(shape)[::-1]) - lens[2:4]) / lens[0]).astype(np.float32)
+    rays = grid_nodes(shape, -lens[2:4] / lens[0], 1 / lens[0]).astype(np.float32, order="C")
     depth, face = _rasterise(points, mesh.faces, rays, lens)
     return np.where(face >= 0, side * (FAR - depth), np.nan), face
 

@@ -12,7 +12,7 @@ from scipy.spatial import ConvexHull, QhullError
 from snugfit.errors import InputError
 from snugfit.geometry.poses import Array, frame_about, rigid
 from snugfit.synthetic.blocks import PAINT_THICKNESS, Area, Block, convex_pieces, sheet
-from snugfit.synthetic.mesh import Mesh, grid_faces, join
+from snugfit.synthetic.mesh import Mesh, grid_faces, grid_nodes, join
 from snugfit.synthetic.raycast import skin
 
 RELIEF_CELL = 0.00025
@@ -28,7 +28,7 @@ class Relief(NamedTuple):
     origin: Array
 
     def xy(self) -> Array:
-        return np.dstack(np.indices(self.under.shape)[::-1]) * RELIEF_CELL + self.origin
+        return grid_nodes(self.under.shape, self.origin, RELIEF_CELL)
 
     def trace(self, mask: Array) -> Area:
         """The outline of a mask's largest piece."""

@@ -87,18 +87,20 @@ class World:
         area, base = covers.pop(part)
         return any(z > base + 0.5 * self.parts[part].height and area.intersects(other) for other, z in covers.values())
 
-    def seats(self) -> list[int | None]:
-        """For each slot, the part that is seated in it, judged from poses alone."""
+    def seats(self, prints: bool = True) -> list[int | None]:
+        """For each slot, the part that is seated in it, judged from poses alone; with `prints`, a flip is not."""
         return [
-            next((i for i, solid, T in self.present() if solid is slot.solid and self._seated(T, number)), None)
+            next((i for i, solid, T in self.present() if solid is slot.solid and self._seated(T, number, prints)), None)
             for number, (_, slot) in enumerate(self.slots)
         ]
 
-    def _seated(self, T_world_part: Pose, number: int) -> bool:
+    def _seated(self, T_world_part: Pose, number: int, prints: bool) -> bool:
         kit, slot = self.slots[number]
         solid, T = slot.solid, invert(self.T_world_seat(number)) @ T_world_part
         rise = (solid.mesh.placed(T).vertices - solid.mesh.vertices)[:, 2]
-        if np.abs(rise).max() > SEAT_HEIGHT * (1 if solid.flat else 2) or (solid.printed and abs(yaw(T)) > PRINT_TURN):
+        if np.abs(rise).max() > SEAT_HEIGHT * (1 if solid.flat else 2):
+            return False
+        if prints and solid.printed and abs(yaw(T)) > PRINT_TURN:
             return False
         return bool(solid.area.buffer(self.kits[kit].clearance + SEAT_SLACK).contains(moved(solid.area, T)))
 

@@ -1,0 +1,1 @@
+"""Robots, real or simulated: the protocol, the closed loop and self-supervised disassembly."""

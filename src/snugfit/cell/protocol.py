@@ -1,0 +1,111 @@
+"""What a user writes for their robot, and the guard that every move passes through."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, Protocol, TypeVar, runtime_checkable
+
+import numpy as np
+
+from snugfit.errors import InputError
+from snugfit.geometry.poses import Array, Pose
+from snugfit.kitting.results import ToolPoses
+from snugfit.sensing.frame import Frame
+from snugfit.sensing.heightmap import Workspace, as_box
+
+Holding = Literal["no", "yes", "unknown"]
+T = TypeVar("T")
+
+HOLDING = {"no": "No part is held.", "yes": "A part is held.", "unknown": "A part may be held."}
+
+
+@runtime_checkable
+class Cell(Protocol):
+    """A depth camera and an arm with a suction cup. Poses are 4x4 T_world_tool in metres, with +z into the part."""
+
+    def capture(self) -> Frame:
+        """A new frame whose camera pose is known. It must not move the arm, since dry runs call it too."""
+        ...
+
+    def pick(self, above: Pose, at: Pose) -> bool:
+        """Go to `above`, straight to `at`, suck and go back. If nothing holds, stop sucking and leave the view."""
+        ...
+
+    def place(self, above: Pose, at: Pose) -> None:
+        """Go to `above`, straight to `at`, let go, go back and leave the camera's view."""
+        ...
+
+
+class Halt(Exception):
+    """The cell cannot go on. Loops catch this and report it."""
+
+    def __init__(self, stop: str, reason: str) -> None:
+        super().__init__(reason)
+        self.stop, self.reason = stop, reason
+
+
+class Guard:
+    """Lets a cell move only when asked to and only inside a workspace, and tracks whether it holds a part."""
+
+    def __init__(self, cell: Cell, workspace: Workspace | None = None, execute: bool = False) -> None:
+        if not isinstance(cell, Cell):
+            raise InputError("a cell needs the methods capture(), pick(above, at) and place(above, at)")
+        if getattr(cell, "simulated", None) is True:
+            workspace, execute = vars(cell)["workspace"] if workspace is None else workspace, True
+        self.cell, self.box = cell, as_box(workspace)
+        self.live = execute is True and self.box is not None
+        self.holding: Holding = "no"
+
+    def capture(self) -> Frame:
+        frame = self._call("capture", self.cell.capture)
+        if not isinstance(frame, Frame):
+            raise Halt("fault", f"capture() returned {type(frame).__name__}, not a snugfit.Frame")
+        if frame.T_world_camera is None:
+            raise InputError("the frame is in camera coordinates: give the camera's pose before moving a robot")
+        return frame
+
+    def reaches(self, points: Array) -> Array:
+        """Which of (N, 3) points lie in the workspace."""
+        low, high = (-np.inf, np.inf) if self.box is None else self.box
+        return np.all((points >= low) & (points <= high), axis=-1)
+
+    def admit(self, poses: ToolPoses) -> None:
+        for name, T in poses._asdict().items():
+            if not (np.isfinite(T).all() and self.reaches(T[:3, 3])):
+                where = ", ".join(f"{value:.3f}" for value in T[:3, 3])
+                raise Halt("refused", f"the pose {name} at ({where}) is outside the workspace")
+
+    def carry(self, poses: ToolPoses) -> bool:
+        """Pick and place; False if the cup did not hold. All four poses are checked before the arm moves."""
+        self.admit(poses)
+        if not self.live:
+            raise Halt("dry run", "nothing was moved: that takes both --execute and --workspace")
+        self.holding = "unknown"
+        held = self._call("pick", lambda: self.cell.pick(poses.above_pick.copy(), poses.pick.copy()))
+        if not isinstance(held, bool | np.bool_):
+            raise Halt("fault", f"pick() returned {type(held).__name__}, not True or False")
+        if held:
+            self.holding = "yes"
+            self._call("place", lambda: self.cell.place(poses.above_place.copy(), poses.place.copy()))
+        self.holding = "no"
+        return bool(held)
+
+    def _call(self, name: str, method: Callable[[], T]) -> T:
+        try:
+            return method()
+        except (Exception, SystemExit) as error:  # A driver may raise anything.
+            raise Halt("fault", f"{name}() raised {type(error).__name__}: {error}") from error
+
+
+def load_cell(name: str) -> Cell:
+    """Construct `module:Class`, looking for the module in the current folder first."""
+    module, _, attribute = name.partition(":")
+    if not attribute.isidentifier() or not all(part.isidentifier() for part in module.split(".")):
+        raise InputError(f"a cell is named as module:Class, such as my_cell:MyCell, not {name!r}")
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, here)
+    try:
+        return getattr(importlib.import_module(module), attribute)()
+    except Exception as error:  # The user's own code runs here.
+        raise InputError(f"the cell {name} could not be started: {type(error).__name__}: {error}") from error

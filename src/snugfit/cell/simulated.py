@@ -1,0 +1,102 @@
+"""A cell with no hardware: a rendered camera, a suction cup that can fail, and parts that settle or jam by contact."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from snugfit.errors import needs_extra
+from snugfit.geometry.poses import Pose, invert, lifted, planar, rigid
+from snugfit.sensing.camera import Camera
+from snugfit.sensing.frame import Frame
+from snugfit.synthetic.blocks import moved
+from snugfit.synthetic.cup import CUP_DIAMETER, seal
+from snugfit.synthetic.render import Sensor, render
+from snugfit.synthetic.world import World
+
+WORKSPACE = ((-0.35, -0.23, 0.0), (0.35, 0.23, 0.3))
+NUDGE_SHIFT, NUDGE_TURN = (0.005, 0.015), np.radians(8)
+TOUCH = 0.0001  # The cup stops this far short of pressing a part into what lies under it.
+
+
+@dataclass(eq=False)
+class SimulatedCell:
+    """The kits are fixed to the table. Without `physics`, MuJoCo is not needed, and parts go straight down."""
+
+    world: World
+    sensor: Sensor
+    rng: np.random.Generator
+    physics: bool = True
+    camera: Camera | None = None  # Mounted at random, if not given.
+    cup_diameter: float = CUP_DIAMETER
+    fail_rate: float = 0.0  # The share of good picks that fail all the same.
+    nudge_at: int | None = None  # While this part, counted from 0, is in the air, the kits are knocked aside.
+    watch: Callable[[str, int, Pose, Pose], None] | None = None  # Told of each move: its name, part, above and at.
+    workspace: tuple = WORKSPACE
+    placed: int = field(default=0, init=False)
+    held: tuple[int, Pose] | None = field(default=None, init=False)  # The part, and T_tool_part.
+    simulated = True
+
+    def __post_init__(self) -> None:
+        if self.physics:
+            needs_extra("sim")
+        self.camera = self.camera or self.sensor.mounted(self.rng)
+
+    def capture(self) -> Frame:
+        return render(self.world, self.sensor, self.camera, self.rng)
+
+    def pick(self, above: Pose, at: Pose) -> bool:
+        if self.held is not None:
+            raise RuntimeError("the cup already holds a part")
+        grip = seal(self.world.mesh(), at, self.cup_diameter)
+        if grip is None or grip.body < 0 or self.world.pinned(grip.body) or self.rng.random() < self.fail_rate:
+            self._tell("miss", -1, above, at)
+            return False
+        self._tell("pick", grip.body, above, at)
+        T_world_part, self.world.T_world_parts[grip.body] = self.world.T_world_parts[grip.body], None
+        assert T_world_part is not None
+        # The bellows return to their own length, which moves the part along the tool's axis.
+        self.held = grip.body, rigid(np.eye(3), [0, 0, -grip.travel]) @ invert(at) @ T_world_part
+        return True
+
+    def place(self, above: Pose, at: Pose) -> None:
+        if self.held is None:
+            raise RuntimeError("the cup holds no part")
+        (part, T_tool_part), self.held = self.held, None
+        if self.placed == self.nudge_at:
+            self._nudge()
+        solid, T = self.world.parts[part], at @ T_tool_part
+        gap = self.world.gap_below(solid, T)
+        rise = max(TOUCH - gap, 0.0) if self.physics else -gap
+        T = rigid(np.eye(3), [0, 0, rise]) @ T
+        self._tell("place", part, above, T @ invert(T_tool_part))
+        if self.physics:
+            from snugfit.cell.physics import settle
+
+            T = settle(self.world, solid, T)
+        self.world.T_world_parts[part] = T
+        self.placed += 1
+
+    def _tell(self, move: str, part: int, above: Pose, at: Pose) -> None:
+        if self.watch:
+            self.watch(move, part, above, at)
+
+    def _nudge(self) -> None:
+        """Each kit takes its parts along, and goes where it hits nothing."""
+        world = self.world
+        for index, kit in enumerate(world.kits):
+            T_world_kit = world.T_world_kits[index]
+            areas = {part: moved(solid.area, T) for part, solid, T in world.present()}
+            inside = [part for part, area in areas.items() if area.intersects(moved(kit.area, T_world_kit))]
+            others = [moved(k.area, T) for k, T in zip(world.kits, world.T_world_kits, strict=True) if k is not kit]
+            others += [area for part, area in areas.items() if part not in inside]
+            for _ in range(50):
+                shift, heading = self.rng.uniform(*NUDGE_SHIFT), self.rng.uniform(0, 2 * np.pi)
+                turn = self.rng.uniform(-NUDGE_TURN, NUDGE_TURN)
+                T = T_world_kit @ lifted(planar(shift * np.cos(heading), shift * np.sin(heading), turn))
+                if not any(map(moved(kit.area, T).buffer(0.003).intersects, others)):
+                    world.T_world_kits[index] = T
+                    for part, _solid, T_world_part in world.present():
+                        if part in inside:
+                            world.T_world_parts[part] = T @ invert(T_world_kit) @ T_world_part
+                    break

@@ -1,0 +1,121 @@
+"""Seeded runs of the simulated cell on generated kits, scored from where the parts came to rest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from snugfit.cell.loop import Outcome, Planner, run
+from snugfit.cell.simulated import SimulatedCell
+from snugfit.datasets.episodes_rendered import render_episode
+from snugfit.errors import InputError
+from snugfit.geometry.poses import lifted, planar
+from snugfit.sensing.frame import Frame
+from snugfit.synthetic.cup import CUP_DIAMETER
+from snugfit.synthetic.kits import board
+from snugfit.synthetic.render import SENSORS
+from snugfit.synthetic.solids import Solid
+from snugfit.synthetic.world import KINDS, TAUGHT_KINDS, lay_out, make_kits
+
+Driver = Callable[[SimulatedCell, list[Frame] | None], Outcome]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Which cells to simulate. Episodes take the kinds in turn, and then the sensors."""
+
+    kinds: tuple[str, ...] = KINDS
+    sensors: tuple[str, ...] = tuple(SENSORS)
+    kit_seed: int | None = None  # With it, every episode of a kind has the same kit, at a new pose.
+    physics: bool = True
+    halves: bool = False  # Kits on the right and loose parts on the left, as in Form2Fit's cell.
+    solids: tuple[Solid, ...] = ()  # What trays are moulded round, instead of generated lumps.
+    cup_diameter: float = CUP_DIAMETER
+    fail_rate: float = 0.0
+    nudge: bool = False
+
+    def __post_init__(self) -> None:
+        for name, chosen, choices in (("kind", self.kinds, KINDS), ("sensor", self.sensors, SENSORS)):
+            if unknown := [value for value in chosen or ("",) if value not in choices]:
+                raise InputError(f"the {name} must be one of {', '.join(choices)}, not {unknown[0]!r}")
+        if not 0 <= self.fail_rate <= 1:
+            raise InputError(f"the share of picks that fail lies between 0 and 1, so it cannot be {self.fail_rate:g}")
+
+    def names(self, index: int) -> tuple[str, str]:
+        """An episode's kind and sensor."""
+        turn, kind = divmod(index, len(self.kinds))
+        return self.kinds[kind], self.sensors[turn % len(self.sensors)]
+
+    def cell(self, seed: int, index: int, filled: bool = False) -> SimulatedCell:
+        kind, name = self.names(index)
+        sensor, rng = SENSORS[name], np.random.default_rng([seed, index])
+        maker = rng if self.kit_seed is None else np.random.default_rng(self.kit_seed)
+        world = lay_out(make_kits(kind, maker, sensor.clearance, self.solids), rng, filled, self.halves)
+        nudge_at = len(world.parts) // 2 if self.nudge else None
+        return SimulatedCell(world, sensor, rng, self.physics, None, self.cup_diameter, self.fail_rate, nudge_at)
+
+
+@dataclass(frozen=True)
+class Trial:
+    episode: int
+    kind: str
+    sensor: str
+    parts: int
+    seated: int
+    flips: int  # Parts that lie in their pockets with the print the wrong way; they are not seated.
+    placed: int
+    failed_picks: int
+    taken_back: int
+    stop: str
+    reason: str
+
+
+def run_trial(setup: Setup, seed: int, index: int, planner: Planner) -> Trial:
+    """One episode of the closed loop with this planner."""
+    return drive_trial(setup, seed, index, lambda cell, _: run(cell, planner), teach=False)
+
+
+def drive_trial(setup: Setup, seed: int, index: int, drive: Driver, teach: bool) -> Trial:
+    """With `teach`, the driver also gets frames of a layered or printed kit coming apart, at another pose."""
+    cell, (kind, sensor), lesson = setup.cell(seed, index), setup.names(index), None
+    world = cell.world
+    if teach and kind in TAUGHT_KINDS:
+        shown = replace(lay_out(world.kits, cell.rng), shades=world.shades)
+        lesson = render_episode(shown, cell.sensor, cell.rng, cell.camera).frames
+    outcome = drive(cell, lesson)
+    seated, fitting = (sum(part is not None for part in world.seats(prints)) for prints in (True, False))
+    counts = outcome.placed, outcome.failed_picks, outcome.taken_back
+    return Trial(index, kind, sensor, len(world.parts), seated, fitting - seated, *counts, outcome.stop, outcome.reason)
+
+
+def demo_cell() -> SimulatedCell:
+    """A board of five generated parts, with the parts to its left."""
+    rng, sensor = np.random.default_rng(5), SENSORS["industrial"]
+    world = lay_out([board(rng, sensor.clearance, 5)], rng)
+    world.T_world_kits = [lifted(planar(0.115, 0, 0.25))]
+    world.scatter(rng, shapely.box(-0.25, -0.12, -0.02, 0.14))
+    return SimulatedCell(world, sensor, rng)
+
+
+@dataclass(frozen=True)
+class Tally:
+    episodes: int
+    parts: int
+    seated: int
+    whole_kits: int  # Episodes in which every part was seated.
+    flips: int
+    taken_back: int
+    false_filled: int  # Episodes that the loop called filled and were not.
+
+    @classmethod
+    def of(cls, trials: list[Trial]) -> "Tally":
+        return cls(
+            len(trials),
+            sum(trial.parts for trial in trials),
+            sum(trial.seated for trial in trials),
+            sum(trial.seated == trial.parts for trial in trials),
+            sum(trial.flips for trial in trials),
+            sum(trial.taken_back for trial in trials),
+            sum(trial.stop == "filled" and trial.seated < trial.parts for trial in trials),
+        )
