@@ -25,7 +25,7 @@ LIGHT = np.array([-0.35, -0.45, 1.0]) / np.linalg.norm([-0.35, -0.45, 1.0])
 FRAME_MS, PAUSE_MS = 50, 1500
 STRIDE = 0.03  # Metres that the cup travels between two frames, on average.
 KIT, SHADOW, TOOL, CUP = (214, 186, 142), (222, 223, 222), (120, 128, 140), (45, 48, 56)
-HOME = rigid(np.diag([1.0, -1, -1]), [0, 0.1, 0.22])
+HOME = rigid(np.diag([1.0, -1, -1]), [0, 0.14, 0.26])
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Animation:
             Rotation.from_euler("x", 180 + TILT_DEG, degrees=True).as_matrix(),
             OVERSAMPLE * np.array(SIZE),
         )
-        K = [[OVERSAMPLE * FOCAL, 0, width / 2], [0, OVERSAMPLE * FOCAL, 0.56 * height], [0, 0, 1]]
+        K = [[OVERSAMPLE * FOCAL, 0, width / 2], [0, OVERSAMPLE * FOCAL, 0.52 * height], [0, 0, 1]]
         self._T_world_eye, self._camera = rigid(R, -DISTANCE * R[:, 2]), Camera(width, height, K)
         stem = shapely.Point(0, 0).buffer(0.0045, quad_segs=4)
         self._tool = [Block(stem, -0.4, -0.006).mesh(), Block(stem.buffer(0.002, quad_segs=2), -0.006, 0.0).mesh()]
@@ -92,12 +92,16 @@ class Animation:
         pixels = np.vstack([*colours, PAPER]).astype(np.uint8).take(faces, axis=0)
         frame = Image.fromarray(cv2.resize(pixels, SIZE, interpolation=cv2.INTER_AREA))
         seated = sum(part is not None for part in world.seats())
-        ImageDraw.Draw(frame).text((14, 10), f"Simulated cell: {seated} of {len(world.parts)} seated", INK, font(19))
+        ImageDraw.Draw(frame).text(
+            (14, SIZE[1] - 32), f"Simulated cell: {seated} of {len(world.parts)} seated", INK, font(19)
+        )
         self.frames.append(frame)
 
 
 def _lit(mesh: Mesh, colour: tuple[int, int, int]) -> Array:
     """(F, 3). Low faces are darker, so that a pocket's floor stands apart from its rim."""
     normals, heights = face_normals(mesh), mesh.vertices[mesh.faces, 2].mean(1)
-    light = (0.5 + 0.55 * np.abs(normals @ LIGHT)) * np.where(heights < 0.005, 0.72, 1.0)
+    light = (0.5 + 0.55 * np.abs(normals @ LIGHT)) * np.where(
+        (heights < 0.005) & (np.abs(normals[:, 2]) > 0.5), 0.82, 1.0
+    )
     return np.clip(np.outer(light * mesh.shades, colour), 0, 255)
