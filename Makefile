@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test
 
 demo: .venv/.core
-	$(BIN)/snugfit demo
+	$(BIN)/snugfit demo --sim
 
 test: .venv/.dev
 	$(BIN)/ruff check .
@@ -16,7 +16,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.core: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m pip install -q -e ".[sim]"
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python

@@ -7,11 +7,18 @@ from snugfit.errors import InputError
 
 if TYPE_CHECKING:
     from snugfit.api import check, fuse, plan, register, teach
+    from snugfit.cell.collection import collect
+    from snugfit.cell.loop import Outcome
+    from snugfit.cell.protocol import Cell
+    from snugfit.datasets.episodes_files import read_episode
+    from snugfit.geometry.pose_formats import from_ros, from_ur, to_ros, to_ur
     from snugfit.kitting.results import Plan, Step
     from snugfit.kitting.taught.inspection import Inspection
     from snugfit.kitting.taught.recipe import Recipe, read_recipe
     from snugfit.registration.fusion import Fusion
     from snugfit.registration.results import Registration
+    from snugfit.runs import Planning, run
+    from snugfit.sensing.calibration import HandEye, calibrate
     from snugfit.sensing.camera import Camera
     from snugfit.sensing.camera_files import read_camera
     from snugfit.sensing.frame import Frame, read_frame
@@ -22,11 +29,18 @@ if TYPE_CHECKING:
 # Names load on first use, so that `snugfit --help` does not wait for numba and OpenCV.
 _HOMES = {
     "api": ["check", "fuse", "plan", "register", "teach"],
+    "cell.collection": ["collect"],
+    "cell.loop": ["Outcome"],
+    "cell.protocol": ["Cell"],
+    "datasets.episodes_files": ["read_episode"],
+    "geometry.pose_formats": ["from_ros", "from_ur", "to_ros", "to_ur"],
     "kitting.results": ["Plan", "Step"],
     "kitting.taught.inspection": ["Inspection"],
     "kitting.taught.recipe": ["Recipe", "read_recipe"],
     "registration.fusion": ["Fusion"],
     "registration.results": ["Registration"],
+    "runs": ["Planning", "run"],
+    "sensing.calibration": ["HandEye", "calibrate"],
     "sensing.camera": ["Camera"],
     "sensing.camera_files": ["read_camera"],
     "sensing.frame": ["Frame", "read_frame"],
@@ -37,26 +51,38 @@ _HOMES = {
 
 __all__ = [
     "Camera",
+    "Cell",
     "Frame",
     "Fusion",
+    "HandEye",
     "Heightmap",
     "InputError",
     "Inspection",
+    "Outcome",
     "Plan",
+    "Planning",
     "Recipe",
     "Registration",
     "Scan",
     "Step",
+    "calibrate",
     "check",
+    "collect",
+    "from_ros",
+    "from_ur",
     "fuse",
     "heightmap",
     "plan",
     "read_camera",
+    "read_episode",
     "read_frame",
     "read_recipe",
     "read_scan",
     "register",
+    "run",
     "teach",
+    "to_ros",
+    "to_ur",
     "write_scan",
 ]
 

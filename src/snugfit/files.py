@@ -31,6 +31,14 @@ def reading(path: PathLike, what: str) -> Iterator[Path]:
         raise InputError(f"{file} cannot be read as {what}: it is cut off, damaged or in another format") from error
 
 
+def make_folder(folder: PathLike) -> Path:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be made a folder: {error.strerror}") from error
+    return Path(folder)
+
+
 def write_atomically(path: PathLike, data: bytes) -> None:
     """Replace `path` with `data`; after a crash or a full disk the old file is still whole."""
     file = Path(path)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 import snugfit
-from snugfit.cli.kitting import _finish as finish
+from snugfit.cli.kitting import finish
 from snugfit.cli.options import AsJson
 from snugfit.cli.output import announce_compiling, print_json, say, write_picture
 from snugfit.errors import needs_extra

@@ -3,71 +3,93 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 import snugfit
-from snugfit.cli.options import CAMERA_HELP, AsJson, DepthScale, Picture, protect_inputs
-from snugfit.cli.output import announce_compiling, print_json, print_table, say, xyz_mm
-from snugfit.errors import InputError
+from snugfit.cli.options import (
+    POSE_FORMATS,
+    AsJson,
+    CameraFile,
+    CameraPose,
+    Depth,
+    DepthScale,
+    Intensity,
+    Model,
+    Picture,
+    Refine,
+    Report,
+    ToolPose,
+    Workspace,
+    box_of,
+    protect_inputs,
+)
+from snugfit.cli.output import (
+    announce_compiling,
+    plain,
+    print_json,
+    print_table,
+    write_page,
+    write_picture,
+    xyz_mm,
+)
 
 if TYPE_CHECKING:
     from snugfit import Frame, Plan
 
-Box = tuple[float, float, float, float, float, float]
-
 
 def plan(
-    depth: Annotated[Path, Argument(help="Depth image: 16-bit PNG, TIFF or .npy.")],
-    camera: Annotated[Path, Option(help=CAMERA_HELP)],
-    intensity: Annotated[Path | None, Option(help="Gray or colour image, pixel for pixel with depth.")] = None,
-    pose: Annotated[Path | None, Option(help="4x4 T_world_camera; with --tool-pose, T_tool_camera.")] = None,
-    tool_pose: Annotated[Path | None, Option(help="4x4 T_world_tool at capture, for a wrist camera.")] = None,
+    depth: Depth,
+    camera: CameraFile,
+    intensity: Intensity = None,
+    recipe: Annotated[Path | None, Option(help="From `snugfit teach`: fill that kit as it was taught.")] = None,
+    pose: CameraPose = None,
+    tool_pose: ToolPose = None,
     depth_scale: DepthScale = None,
-    method: Annotated[str, Option(help="auto or geometry.")] = "auto",
+    method: Annotated[str, Option(help="auto, geometry or form2fit.")] = "auto",
+    model: Model = None,
+    refine: Refine = True,
     cup_diameter: Annotated[float, Option(help="Of the suction cup, in metres.")] = 0.008,
     max_clearance: Annotated[float, Option(help="A part with more room all round does not fit, in metres.")] = 0.004,
-    workspace: Annotated[Box | None, Option(metavar="X0 Y0 Z0 X1 Y1 Z1", help="Look only inside this box.")] = None,
+    workspace: Workspace = None,
     picture: Picture = None,
+    report: Report = None,
+    networks: Annotated[Path | None, Option(help="Write a picture of what Form2Fit's networks see.")] = None,
+    pixel: Annotated[tuple[int, int] | None, Option(metavar="X Y", help="With --networks: match this pixel.")] = None,
+    pose_format: Annotated[str, Option(help=f"Of the tool poses in --json: {POSE_FORMATS}")] = "matrix",
     as_json: AsJson = False,
 ) -> None:
     """Say which loose part goes into which pocket, from one depth frame."""
-    protect_inputs([picture], [depth, intensity])
+    from snugfit.geometry.pose_formats import check_format
+
+    check_format(pose_format)
+    protect_inputs([picture, report, networks], [depth, intensity, camera, recipe, pose, tool_pose])
     frame = snugfit.read_frame(depth, camera, intensity, depth_scale=depth_scale, pose=pose, tool_pose=tool_pose)
+    taught, box = snugfit.read_recipe(recipe) if recipe else None, box_of(workspace)
     announce_compiling()
-    box = (workspace[:3], workspace[3:]) if workspace else None
-    result = snugfit.plan(frame, method=method, cup_diameter=cup_diameter, max_clearance=max_clearance, workspace=box)
-    _finish(frame, result, picture, as_json)
+    result = snugfit.plan(frame, taught, method, cup_diameter, max_clearance, box, model=model, refine=refine)
+    if networks:
+        from snugfit.report.network_picture import draw_networks
+
+        write_picture(draw_networks(frame, model, pixel, box), networks)
+    if report:
+        from snugfit.report.pages import plan_page
+
+        write_page(plan_page(frame, result, depth.name), report)
+    finish(frame, result, picture, as_json, pose_format)
 
 
-def demo(
-    out: Annotated[Path, Option(help="Folder for the frame and the picture.")] = Path("demo"), as_json: AsJson = False
-) -> None:
-    """Render a table with a board and loose parts, plan it, and draw the plan."""
-    from snugfit.sensing.frame import write_frame
-    from snugfit.synthetic.bench import demo_bench
-    from snugfit.synthetic.render import render
-
-    names = [out / name for name in ("demo-depth.png", "demo-camera.json", "demo-intensity.png")]
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{out} cannot be made a folder: {error.strerror}") from error
-    announce_compiling()
-    write_frame(render(demo_bench()), *names)
-    say("Rendered a frame. To plan it again: snugfit plan {} --camera {} --intensity {}".format(*names))
-    frame = snugfit.read_frame(*names)
-    _finish(frame, snugfit.plan(frame), out / "plan.png", as_json)
-
-
-def _finish(frame: "Frame", result: "Plan", picture: Path | None, as_json: bool) -> None:
+def finish(frame: "Frame", result: "Plan", picture: Path | None, as_json: bool, pose_format: str = "matrix") -> None:
     if picture:
-        from snugfit.report.canvas import save
         from snugfit.report.plan_picture import draw_plan
 
-        save(draw_plan(frame, result), picture)
-        say(f"Wrote {picture}")
+        write_picture(draw_plan(frame, result), picture)
     if as_json:
-        print_json(result)
+        from snugfit.geometry.pose_formats import to_row
+
+        fields = plain(result)
+        for step, entry in zip(result.steps, fields["steps"], strict=True) if result.coordinates == "world" else []:
+            entry["tool_poses"] = {name: to_row(T, pose_format) for name, T in step.tool_poses()._asdict().items()}
+        print_json(fields)
     else:
         _print_plan(result)
     raise Exit(0 if result.complete else 1)

@@ -7,12 +7,20 @@ from typing import Annotated
 
 import typer
 
-from snugfit.cli import cell, deeppro, form2fit, kitting, registration
+from snugfit.cli import cell, deeppro, demo, form2fit, kitting, registration, teaching
 from snugfit.cli.output import say
 from snugfit.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (kitting.demo, kitting.plan, registration.register, registration.fuse, *cell.COMMANDS):
+for command in (
+    demo.demo,
+    kitting.plan,
+    teaching.teach,
+    teaching.check,
+    registration.register,
+    registration.fuse,
+    *cell.COMMANDS,
+):
     app.command()(command)
 for name, purpose, commands in (
     ("train", "Train Form2Fit or DeepPRO.", form2fit.TRAIN | deeppro.TRAIN),

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from snugfit.errors import InputError
 
@@ -13,7 +13,19 @@ DepthScale = Annotated[float | None, Option(help="Metres per unit of the depth i
 Report = Annotated[Path | None, Option(help="Write one offline HTML page, with the verdicts and a 3-D view.")]
 Model = Annotated[Path | None, Option(help="A folder from `snugfit train`, instead of the shipped model.")]
 Refine = Annotated[bool, Option(help="With --no-refine, the proposer's own pose is only verified.")]
+POSE_FORMATS = "matrix, ros (x y z qx qy qz qw) or ur (x y z rx ry rz)."
 CAMERA_HELP = "camera.json, ROS or OpenCV YAML, Open3D JSON, or a 3x3 matrix."
+CameraFile = Annotated[Path, Option(help=CAMERA_HELP)]
+CameraPose = Annotated[Path | None, Option(help="4x4 T_world_camera; with --tool-pose, T_tool_camera.")]
+Depth = Annotated[Path, Argument(help="Depth image: 16-bit PNG, TIFF or .npy.")]
+Intensity = Annotated[Path | None, Option(help="Gray or colour image, pixel for pixel with depth.")]
+ToolPose = Annotated[Path | None, Option(help="4x4 T_world_tool at capture, for a wrist camera.")]
+Box = tuple[float, float, float, float, float, float]
+Workspace = Annotated[Box | None, Option(metavar="X0 Y0 Z0 X1 Y1 Z1", help="Look only inside this box.")]
+
+
+def box_of(workspace: Box | None) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
+    return (workspace[:3], workspace[3:]) if workspace else None
 
 
 def protect_inputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:

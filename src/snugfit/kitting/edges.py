@@ -83,6 +83,12 @@ def trace_rim(view: Grid, depths: Array, mask: Array) -> Outline:
     return Outline.through(view.to_table(edge), max(view.cell, FINEST), doubt)
 
 
+def trace_paint(view: Grid, contrast: Array, mask: Array) -> Outline:
+    """The edge of the painted mark under `mask`, given how far each cell's intensity is from the board's."""
+    sharp = Grid(contrast, view.origin, view.cell, 0.0, view.cell)
+    return Outline.through(view.to_table(_trace(sharp, contrast, mask)[0]), max(view.cell, FINEST))
+
+
 def _trace(view: Grid, relief: Array, mask: Array) -> tuple[Array, Array, Array]:
     """In cells: the edge at half height, its normals, and how much longer its slope is than blur explains."""
     blur = view.blur / view.cell

@@ -140,10 +140,7 @@ def _find_deck(view: Heightmap, heights: Array, mask: Array, share: float = 0.35
     features = (inward > skirt + spacing) & ((np.abs(few - level) > step) | ~view.seen[::stride, ::stride])
     if counts.max() < share * len(rim) or features.sum() * spacing**2 < LEAST_AREA / 2:
         return None
-    sheet = fit_sheet(few - np.float32(level), on, on & (np.abs(few - level) < 0.7 * step), 0.025 / spacing, rounds=2)[
-        0
-    ]
-    depths = cv2.resize(sheet, mask.shape[::-1]) + np.float32(level) - heights
+    depths = _depths_below(view, heights, mask, level, stride)
     flat = cv2.morphologyEx((mask & (np.abs(depths) < step)).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     if not (found := pieces(flat.view(bool), LEAST_AREA / view.cell**2)):
         return None
@@ -153,6 +150,20 @@ def _find_deck(view: Heightmap, heights: Array, mask: Array, share: float = 0.35
     if border.any():
         extent |= grown(border, 2) & grown(hull(extent), 2)
     return Deck(view, level, depths, filled(extent))
+
+
+def deck_of(part: Part) -> Deck:
+    """The top of a flat part."""
+    view = part.view
+    level = _quantile(view.heights[part.mask][::5], 0.5)
+    return Deck(view, level, _depths_below(view, view.heights, part.mask, level, SHEET_STRIDE), filled(part.mask))
+
+
+def _depths_below(view: Heightmap, heights: Array, mask: Array, level: float, stride: int) -> Array:
+    """Below the gently bent sheet that the cells near `level` lie on."""
+    few, on = heights[::stride, ::stride] - np.float32(level), np.ascontiguousarray(mask[::stride, ::stride])
+    sheet, _ = fit_sheet(few, on, on & (np.abs(few) < 0.7 * view.least_step), 0.025 / (stride * view.cell), rounds=2)
+    return cv2.resize(sheet, mask.shape[::-1]) + np.float32(level) - heights
 
 
 def _holds_parts(deck: Deck) -> bool:

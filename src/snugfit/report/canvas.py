@@ -14,6 +14,7 @@ Colour = tuple[int, int, int]
 INK: Colour = (28, 32, 38)
 PAPER: Colour = (250, 250, 248)
 AMBER: Colour = (255, 176, 0)
+GREEN: Colour = (70, 225, 140)
 RED: Colour = (255, 92, 92)
 SERIES: list[Colour] = [
     (64, 190, 255),
@@ -24,6 +25,7 @@ SERIES: list[Colour] = [
     (175, 160, 255),
 ]
 LINE = 28
+MOST_NOTES = 12
 
 
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
@@ -32,6 +34,8 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 def captioned(picture: Image.Image, title: str, notes: list[tuple[Colour, str]]) -> Image.Image:
     """The picture under a title, over one line with a swatch for each note."""
+    if len(notes) > MOST_NOTES:
+        notes = [*notes[: MOST_NOTES - 1], (RED, f"and {len(notes) - MOST_NOTES + 1} more")]
     heading = textwrap.wrap(title[:1].upper() + title[1:], picture.width // 12)
     top = 20 + LINE * len(heading)
     page = Image.new("RGB", (picture.width, top + picture.height + LINE * len(notes) + 16 * bool(notes)), PAPER)

@@ -21,7 +21,7 @@ def shown_points(scan: Scan, most: int = MOST_POINTS) -> Array:
 
 def draw_registration(source: Scan, target: Scan, result: Registration) -> Image.Image:
     ours, theirs = shown_points(source), shown_points(target)
-    moved, view = apply(result.T_target_source, ours), _view_of(theirs, target.viewpoint)
+    moved, view = apply(result.T_target_source, ours), view_of(theirs, target.viewpoint)
     panels = {
         "Before": ([ours, theirs], view),
         "After": ([moved, theirs], view),
@@ -29,27 +29,27 @@ def draw_registration(source: Scan, target: Scan, result: Registration) -> Image
     }
     colours = [AMBER, SERIES[0]]
     return captioned(
-        _row(panels, colours), f"{result.verdict}: {result.reason}", [(AMBER, "source"), (SERIES[0], "target")]
+        panel_row(panels, colours), f"{result.verdict}: {result.reason}", [(AMBER, "source"), (SERIES[0], "target")]
     )
 
 
 def draw_fusion(scans: list[Scan], poses: list[Pose | None]) -> Image.Image:
     placed = [(scan, T) for scan, T in zip(scans, poses, strict=True) if T is not None]
     clouds = [apply(T, shown_points(scan, 4 * MOST_POINTS // len(placed))) for scan, T in placed]
-    view = _view_of(np.vstack(clouds), placed[0][0].viewpoint)
+    view = view_of(np.vstack(clouds), placed[0][0].viewpoint)
     turned = {"Front": view, "Side": view[:, [2, 1, 0]] * [-1, 1, 1], "Back": view * [-1, 1, -1]}
-    picture = _row({name: (clouds, axes) for name, axes in turned.items()}, [AMBER, *SERIES] * len(clouds))
+    picture = panel_row({name: (clouds, axes) for name, axes in turned.items()}, [AMBER, *SERIES] * len(clouds))
     return captioned(picture, f"{len(placed)} of {len(scans)} views placed, one colour each", [])
 
 
-def _view_of(points: Array, viewpoint: Array | None) -> Array:
+def view_of(points: Array, viewpoint: Array | None) -> Array:
     """Columns right, down and away: as the sensor saw it, or else at its broadest."""
     axes = np.linalg.eigh(np.cov(points.T))[1]
     away = axes[:, 0] if viewpoint is None else points.mean(0) - viewpoint + 1e-12
     return frame_about(away / np.linalg.norm(away), axes[:, 2] if viewpoint is None else np.array([1.0, 0, 0]))
 
 
-def _row(panels: dict[str, tuple[list[Array], Array]], colours: list[Colour]) -> Image.Image:
+def panel_row(panels: dict[str, tuple[list[Array], Array]], colours: list[Colour]) -> Image.Image:
     picture = Image.fromarray(np.hstack([_dots(clouds, view, colours) for clouds, view in panels.values()]))
     for index, name in enumerate(panels):
         ImageDraw.Draw(picture).text((index * SIDE + 14, 8), name, (235, 235, 235), font(18))

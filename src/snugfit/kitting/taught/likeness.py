@@ -26,6 +26,8 @@ STEEP = 0.45  # The slope beyond which look is mostly shading.
 PATCH, STRETCH = 0.007, 0.010  # Errors are independent beyond these lengths, on a surface and along an edge.
 ITERATIONS = 12
 LEVER = 0.03
+SIDE = 0.006
+SLACK = 0.0007  # One sigma of the gap about its usual value, and of the look's shift.
 
 
 class Face(NamedTuple):
@@ -59,10 +61,16 @@ class Likeness:
     gap: float  # How far inside the taught outline its edge lies, on the whole.
     misfits: Array  # Of HEIGHTS, EDGE and LOOK, in sigmas.
     cost: float  # About chi-squared.
+    information: Array  # Of the shift, the turn times LEVER, the gap and the look's shift.
 
     @property
     def tilt(self) -> float:
         return float(np.arccos(min(self.T[2, 2], 1.0)))
+
+    @property
+    def tilt_doubt(self) -> float:
+        """One sigma, about the axis that the shape holds least: a bottle may have rolled by any amount."""
+        return float(np.sqrt(np.linalg.eigvalsh(np.linalg.inv(self.information + np.eye(9))[3:5, 3:5])[-1])) / LEVER
 
 
 def sample_loose(part: Part, with_look: bool) -> Specimen:
@@ -93,7 +101,8 @@ def sample_seated(relief: Relief, mask: Array, outline: Outline, with_look: bool
     rows, columns = np.unravel_index(np.append(_some(cells, SURFACE_POINTS), _some(marked, PRINT_POINTS)), mask.shape)
     xy = relief.to_table(np.column_stack([columns, rows]))
     surface = np.column_stack([xy, *(grid[rows, columns] for grid in (heights, look, face.plain))])
-    tops = sample(relief.heights, relief.to_cells(outline.points - inset * cell * outline.normals))
+    near, far = (relief.heights_at(outline.points - times * inset * cell * outline.normals) for times in (1, 1.7))
+    tops = np.clip(near + (near - far) / 0.7, 0.5 * near, near + 0.5 * inset * cell)  # Carried on to the edge.
     edge = _some(np.column_stack([outline.points, tops, outline.doubt, outline.reach, outline.normals]), EDGE_POINTS)
     brightness = usual if with_look else None
     return Specimen(face, outline, surface, edge, brightness, relief.noise, edge_noise(relief), relief.blur)
@@ -124,10 +133,10 @@ def fit(part: Specimen, taught: Specimen, outline: Outline, T: Pose, may_tilt: b
     T[2, 3] += np.median(
         sample(taught.face.heights, (np.column_stack([x, y]) - taught.face.origin) / taught.face.cell) - z
     )
-    gap, losses = _settle(
+    gap, losses, system = _settle(
         taught.face, outline.field, part.surface, part.edge, T, _scales(part, taught), weights, may_tilt, gap
     )
-    return Likeness(T, gap, np.sqrt(losses), float(losses @ counts))
+    return Likeness(T, gap, np.sqrt(losses), float(losses @ counts), system[:, :9] + np.diag([0] * 6 + [SLACK**-2] * 3))
 
 
 def _scales(part: Specimen, taught: Specimen) -> Array:
@@ -174,8 +183,8 @@ def _sweep(face: Face, field: Field, surface: Array, edge: Array, here: Array, t
 def _settle(
     face: Face, field: Field, surface: Array, edge: Array, T: Array, scales: Array, weights: Array, may_tilt: bool,
     usual_gap: float,
-) -> tuple[float, Array]:  # fmt: skip
-    """Robust Gauss-Newton on the pose, in place, and on the gap. Also gives each term's mean loss.
+) -> tuple[float, Array, Array]:  # fmt: skip
+    """Robust Gauss-Newton on the pose, in place, and on the gap. Also gives each term's mean loss, and the equations.
 
     The look has a small shift of its own: print wanders on a part, and cameras misplace intensity against depth.
     """
@@ -210,8 +219,10 @@ def _settle(
             x, y, z = moved(T, row3(edge, k))
             ax, ay, az = (x - centre[0]) / LEVER, (y - centre[1]) / LEVER, (z - centre[2]) / LEVER
             value, gx, gy, doubt, _ = field_at(field, x, y)
-            # A tilted part shows a silhouette at some unknown depth down its side.
-            leaning = 0.004 * (T[2, 0] * edge[k, 5] + T[2, 1] * edge[k, 6])
+            # A tilted part's silhouette runs some way down its side, and its low side overhangs what is widest.
+            leaning = T[2, 0] * edge[k, 5] + T[2, 1] * edge[k, 6]
+            leaning *= SIDE if leaning > 0 else SIDE / 3
+            value += leaning
             variance = scales[EDGE] ** 2 + doubt**2 + edge[k, 3] ** 2 + leaning**2 + (value < -gap) * edge[k, 4] ** 2
             weight, trust = 1 / (1 + (value + gap) ** 2 / (variance * wide**2)), scales[EDGE] ** 2 / variance
             losses[EDGE] += last * (0.5 * (1 - trust) - wide**2 * np.log(weight)) / len(edge)
@@ -229,7 +240,7 @@ def _settle(
             T[axis, 3] += system[axis, 9]
         gap, du, dv = gap + system[6, 9], du + system[7, 9], dv + system[8, 9]
         last = iteration == ITERATIONS - 1 or (iteration >= 4 and size < 0.00005)
-    return gap, losses
+    return gap, losses, system
 
 
 @kernel
@@ -238,5 +249,5 @@ def _steady(system: Array, may_tilt: bool, gap_left: float, du: float, dv: float
     for j in range(6):
         system[j, j] += 1 / 0.0012**2 if may_tilt or j not in (3, 4) else 1e20
     for j, wanted in ((6, gap_left), (7, -du), (8, -dv)):
-        system[j, j] += 1 / 0.0007**2
-        system[j, 9] += wanted / 0.0007**2
+        system[j, j] += 1 / SLACK**2
+        system[j, 9] += wanted / SLACK**2

@@ -32,6 +32,7 @@ from snugfit.sensing.scan import Scan
 WORST_HEIGHTS, WORST_EDGE = 1.7, 2.0  # Sigmas. True matches lie near 1.
 TILT_EVIDENCE = 12.0  # Chi-squared by which a tilted fit must beat a level one.
 LEAST_TILT, MOST_TILT = np.radians(3), np.radians(28)
+MOST_TILT_DOUBT = np.radians(2.5)
 RIVAL_EVIDENCE = 8.0
 OTHER_PRINT = 0.005**2  # The area in which two looks may differ plainly and still be one print.
 OTHER_COLOUR = np.log(2.2)  # Light alone changes a part's brightness by less, from one place to another.
@@ -42,6 +43,7 @@ MOST_TURN = np.radians(12)  # Of a seated part, from the taught way round.
 class SlotMatch:
     T_kit_part: Pose
     cost: float
+    gap: float  # How far inside the slot's rim, or else its outline, the part's edge lies.
     clearance: float
     tilted: bool
     fault: str | None  # Why it is not the taught part.
@@ -55,19 +57,18 @@ def match_slot(part: Part, slot: Slot, exposure: float | None) -> SlotMatch | No
         return None
     loose, taught = _sampled(part, exposure is not None), sample_taught(slot)
     snug = slot.rim is not None and part.flat
-    outline = slot.rim if slot.rim is not None and part.flat else slot.outline
-    gap = max((outline.area - part.outline.area) / outline.perimeter, 0.0) * snug
+    outline = slot.rim or slot.outline
     seeds = centred_turns(loose, taught, outline, 4)
-    fits = [fit(loose, taught, outline, T, False, gap) for T in seeds]
+    fits = [fit(loose, taught, outline, T, False, _usual_gap(slot)) for T in seeds]
     if not part.flat:
         fits = _allowing_tilt(part, slot, loose, seeds, fits)
     best, *others = sorted(fits, key=lambda found: found.cost)
-    fault = _fault(part, slot, loose, best, exposure, snug)
+    fault = _fault(part, slot, loose, best, exposure)
     if fault:
-        return SlotMatch(best.T, best.cost, 0.0, best.tilt > 0.01, fault)
+        return SlotMatch(best.T, best.cost, best.gap, 0.0, best.tilt > 0.01, fault)
     near = best.cost + RIVAL_EVIDENCE * max(float(np.mean(best.misfits[:2] ** 2)), 1)
     rivals = [other for other in others if other.cost < near and _apart(loose, best.T, other.T) > 0.003]
-    rivals = [other for other in rivals if not _fault(part, slot, loose, other, exposure, snug)]
+    rivals = [other for other in rivals if not _fault(part, slot, loose, other, exposure)]
     if part.flat:
         chosen = min([best, *rivals], key=lambda found: abs(yaw(found.T)) + 10 * (found.cost > best.cost + 3))
         best, rivals = chosen, [other for other in (best, *rivals) if other is not chosen]
@@ -75,7 +76,7 @@ def match_slot(part: Part, slot: Slot, exposure: float | None) -> SlotMatch | No
     shade = _shade(loose, taught, exposure)
     cost = float(np.sum(best.misfits**2)) + (shade / 0.3) ** 2
     doubt = _doubt(part, slot, loose, best, rivals, clearance if snug else None)
-    return SlotMatch(best.T, cost, clearance, best.tilt > 0.01, None, doubt, [other.T for other in rivals])
+    return SlotMatch(best.T, cost, best.gap, clearance, best.tilt > 0.01, None, doubt, [other.T for other in rivals])
 
 
 def fits_upside_down(part: Part, slot: Slot) -> bool:
@@ -132,7 +133,14 @@ def _sampled(part: Part, with_look: bool) -> Specimen:
 
 def _similar_size(part: Outline, taught: Outline) -> bool:
     gap = (taught.area - part.area) / taught.perimeter
-    return abs(gap) < 0.004 and abs(taught.radius - part.radius) < 0.004 + 0.15 * taught.radius
+    return abs(gap) < 0.004 and abs(taught.radius - part.radius) < 0.006 + 0.25 * taught.radius
+
+
+def _usual_gap(slot: Slot) -> float:
+    """In a snug pocket, a part's edge shows somewhere between the true one and the rim."""
+    if slot.gap is not None or slot.rim is None:
+        return slot.gap or 0.0
+    return 0.001 + (slot.rim.area - slot.outline.area) / slot.rim.perimeter
 
 
 def _apart(part: Specimen, A: Pose, B: Pose) -> float:
@@ -142,14 +150,15 @@ def _apart(part: Specimen, A: Pose, B: Pose) -> float:
 def _allowing_tilt(part: Part, slot: Slot, loose: Specimen, seeds: list[Pose], level: list[Likeness]) -> list[Likeness]:
     """Tilted fits instead of the level ones, if they are plainly better."""
     taught, flattest = sample_taught(slot), min(level, key=lambda found: found.cost)
-    tilted = [fit(loose, taught, slot.outline, T, True, 0.0) for T in seeds]
+    outline, gap = slot.rim or slot.outline, _usual_gap(slot)
+    tilted = [fit(loose, taught, outline, T, True, gap) for T in seeds]
     best = min(tilted, key=lambda found: found.cost)
     if (
         best.misfits[HEIGHTS] > 1.2
         and best.misfits[EDGE] < 2 * WORST_EDGE
         and flattest.misfits[HEIGHTS] > WORST_HEIGHTS
     ):
-        tilted += [fit(loose, taught, slot.outline, T, True, 0.0) for T in _registered(part, slot)]
+        tilted += [fit(loose, taught, outline, T, True, gap) for T in _registered(part, slot)]
         best = min(tilted, key=lambda found: found.cost)
     return tilted if best.tilt > LEAST_TILT and best.cost < flattest.cost - TILT_EVIDENCE else level
 
@@ -177,7 +186,7 @@ def _shade(part: Specimen, taught: Specimen, exposure: float | None) -> float:
 
 
 def _differs(part: Specimen, taught: Specimen, found: Likeness, gap: float) -> str | None:
-    if found.misfits[EDGE] > WORST_EDGE:
+    if found.misfits[EDGE] > WORST_EDGE + min(3 * float(taught.surface[:, 2].std()) / 0.01, 0.7):  # Relief blurs edges.
         return "its outline differs from the taught part's"
     if found.misfits[HEIGHTS] > WORST_HEIGHTS:
         return "its top differs in shape from the taught part's"
@@ -202,11 +211,9 @@ def _other_print(part: Specimen, taught: Specimen, T: Pose) -> float:
     return float(unlike.sum()) * (2 * ours.cell) ** 2
 
 
-def _fault(part: Part, slot: Slot, loose: Specimen, found: Likeness, exposure: float | None, snug: bool) -> str | None:
+def _fault(part: Part, slot: Slot, loose: Specimen, found: Likeness, exposure: float | None) -> str | None:
     taught = sample_taught(slot)
-    # In the kit, a part's edge shows somewhere between the true one and the rim.
-    room = (slot.rim.area - slot.outline.area) / slot.rim.perimeter if slot.rim is not None and snug else 0.0
-    if differs := _differs(loose, taught, found, room + 0.0005 * (slot.rim is not None)):
+    if differs := _differs(loose, taught, found, _usual_gap(slot)):
         return differs
     if found.tilt > MOST_TILT:
         return f"it lies tilted by {np.degrees(found.tilt):.0f} degrees, too far to pick"
@@ -227,7 +234,7 @@ def _clearance(part: Part, slot: Slot, found: Likeness) -> float:
     T = planar(found.T[0, 3], found.T[1, 3], yaw(found.T))
     if part.flat:
         return least_clearance(part, slot.rim, Fit(T, found.gap, float(found.misfits[EDGE])))
-    return max((slot.rim.area - slot.outline.area) / slot.rim.perimeter + found.gap, 0.0)
+    return max(found.gap, 0.0)
 
 
 def _doubt(
@@ -235,6 +242,8 @@ def _doubt(
 ) -> str | None:
     if clearance is not None and clearance < (needed := LEAST_CLEARANCE * part.noise):
         return f"it would have {mm(max(clearance, 0))} to spare, and this camera needs {mm(needed)} to be sure"
+    if best.tilt > 0.01 and best.tilt_doubt > MOST_TILT_DOUBT:
+        return "it lies tilted, and its shape does not show by how much: lay it flat"
     empty = slot.empty
     floor = smooth_where(empty.heights, empty.seen, 0.5 + 2.2 * empty.noise / empty.cell)
     underside = cv2.dilate(floor, disc(0.0015 / empty.cell))

@@ -1,12 +1,13 @@
 """Planning with a recipe: find the kit, see which slots are free, and match the loose parts to them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
 from snugfit.geometry.outline import Outline
-from snugfit.geometry.poses import apply, invert, lifted
+from snugfit.geometry.poses import Array, apply, invert, lifted
 from snugfit.geometry.raster import components, grown, shrunk
 from snugfit.kitting.assignment import best_pairs
 from snugfit.kitting.results import Plan
@@ -20,6 +21,8 @@ from snugfit.kitting.taught.slots import NO_KIT, Finding, Sighting, sight_kits
 from snugfit.sensing.heightmap import Heightmap
 
 Matches = dict[Slot, SlotMatch]
+# A second opinion on the moves, given the parts, the places and each kit's (N, 2) cells in the table's frame.
+Review = Callable[[list[Part], list[Place], list[Move], list[Array]], list[Move]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +38,7 @@ class _Vacancy:
         return self.kit.findings[self.index]
 
 
-def plan_by_recipe(view: Heightmap, recipe: Recipe, settings: Settings) -> Plan:
+def plan_by_recipe(view: Heightmap, recipe: Recipe, settings: Settings, review: Review | None = None) -> Plan:
     kits = sight_kits(recipe, view)
     if not kits:
         return empty_plan(NO_KIT, settings)
@@ -61,6 +64,9 @@ def plan_by_recipe(view: Heightmap, recipe: Recipe, settings: Settings) -> Plan:
     leftovers = {part: _why_left(part, matches, recipe) for part, matches in parts.items()}
     if exposure is None:
         moves = [_unless_printed(move, vacancies[move.place].slot) for move in moves]
+    if review:
+        extents = [apply(kit.T_table_kit, recipe.kit.xy(recipe.extent)) for kit in kits]
+        moves = review(list(parts), places, moves, extents)
     return make_plan(view, leftovers, places, moves, settings, None)
 
 

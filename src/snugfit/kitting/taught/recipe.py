@@ -31,7 +31,8 @@ class Slot:
     outline: Outline  # Of the part as it lay in the kit.
     rim: Outline | None  # Of its pocket, if that follows the part closely.
     under: tuple[int, ...]  # Earlier slots that the part covers.
-    height: float | None  # Of the part on the table, if it was set down in view.
+    height: float | None = None  # Of the part on the table, if it was set down in view.
+    gap: float | None = None  # Then, how far inside the rim, or else the outline, its own edge lies.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Recipe:
                 if outline is not None:
                     arrays[f"{name}.{key}"] = np.column_stack([outline.points, outline.doubt])
             corner = [axis.start for axis in self.kit.window_of(slot.filled)]
-            slots.append({"corner": corner, "under": slot.under, "height": slot.height})
+            slots.append({"corner": corner, "under": slot.under, "height": slot.height, "gap": slot.gap})
         kit = self.kit
         header = {"format": FORMAT, "version": VERSION, "origin": kit.origin.tolist(), "cell": kit.cell}
         header |= {"noise": kit.noise, "blur": kit.blur, "has_intensity": self.has_intensity, "slots": slots}
@@ -101,13 +102,14 @@ def _recipe(header: dict, arrays: NpzFile) -> Recipe:
     extent, slots = arrays["kit.extent"], []
     kit = relief("kit", np.zeros(2), extent)
     for index, entry in enumerate(header["slots"]):
-        name, corner, height = f"slot{index}", np.array(entry["corner"], int), entry["height"]
+        name, corner, height, gap = f"slot{index}", np.array(entry["corner"], int), entry["height"], entry["gap"]
         mask, under = arrays[f"{name}.mask"], tuple(map(int, entry["under"]))
         _require(corner.min() >= 0 and (corner + mask.shape <= extent.shape).all())
         _require(all(0 <= lower < index for lower in under) and (height is None or 0 < height < MAX_EXTENT))
+        _require(gap is None or abs(gap) < MAX_EXTENT)
         filled, empty = relief(f"{name}.filled", corner, mask), relief(f"{name}.empty", corner, mask)
         rim = _outline(arrays[f"{name}.rim"], filled) if f"{name}.rim" in arrays else None
-        slots.append(Slot(filled, empty, mask, _outline(arrays[f"{name}.outline"], filled), rim, under, height))
+        slots.append(Slot(filled, empty, mask, _outline(arrays[f"{name}.outline"], filled), rim, under, height, gap))
     _require(bool(slots))
     return Recipe(kit, extent, slots, bool(header["has_intensity"]))
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from snugfit.geometry.poses import Array, Pose
-from snugfit.geometry.raster import filled, grown, pieces, shrunk, smooth_where
+from snugfit.geometry.raster import disc, filled, grown, pieces, shrunk, smooth_where
 from snugfit.kitting.edges import trace_rim
 from snugfit.kitting.scene import LEAST_AREA
 from snugfit.kitting.taught.likeness import sample_seated
@@ -69,10 +70,27 @@ def _pattern(recipe: Recipe) -> Pattern:
     return Pattern(kit, low, high, recipe.extent, recipe.stands)
 
 
-def changed(rise: Array, grid: Relief, where: Array) -> Array:
-    """The cells that rose, without the slivers that wandering edges and moving shadows leave."""
-    width = (0.001 + 0.7 * grid.blur) / grid.cell
-    return grown(shrunk(where & (rise > 1.2 * grid.least_step), width), width)
+def risen(low: Relief, high: Relief, wander: float = 1.0) -> Array:
+    """The cells of `high` that noise, wandering edges and moving shadows cannot have lifted above `low`."""
+    reach = wander * (0.001 + 1.2 * max(low.blur, high.blur, low.noise, high.noise)) / low.cell
+    step = 1.2 * max(low.least_step, high.least_step)
+    sure = (cv2.erode(high.heights, disc(reach)) > low.heights + step) | (
+        high.heights > cv2.dilate(low.heights, disc(reach)) + step
+    )
+    return grown(shrunk(sure & low.seen & high.seen, 1.5), 1.5)
+
+
+def thing_between(low: Relief, high: Relief, core: Array) -> Array:
+    """All the cells of whatever lies between two surfaces, given some that surely do."""
+    rise = high.heights - low.heights
+    noise, width = max(low.noise, high.noise), (0.0007 + 0.7 * low.blur) / low.cell
+    skirt = max(min(0.3 * float(np.quantile(rise[core], 0.7)), 0.0003 + 2.8 * noise), 0.0003 + 2 * noise)
+    thick = grown(shrunk(cv2.blur(rise, (3, 3)) > skirt, width), width) | core
+    # Beyond the core's own slope, a small patch is noise and a broad one is a thin stretch of the thing.
+    near = grown(core, 2 + 2.5 * low.blur / low.cell)
+    thick = np.any([thick & near, *pieces(thick & ~near, (12 * noise) ** 2 * 1.5 / low.cell**2)], axis=0)
+    joined = shrunk(grown(thick, 1 + low.blur / low.cell), 1 + low.blur / low.cell) | thick
+    return filled(max(pieces(joined, 1), key=lambda piece: np.count_nonzero(piece & core)))
 
 
 def levelled(now: Relief, taught: Relief, where: Array) -> Relief:
@@ -109,7 +127,7 @@ def _examine(recipe: Recipe, slot: Slot, now: Relief, view: Heightmap) -> Findin
     if now.seen[inner].mean() < 0.35 * max(slot.empty.seen[inner].mean(), 0.3):
         return Finding("hidden", "the camera does not see it")
     rise, thickness = now.heights - slot.empty.heights, slot.filled.heights - slot.empty.heights
-    held = changed(rise, now if now.noise > slot.empty.noise else slot.empty, np.ones_like(inner))
+    held = risen(slot.empty, now) & grown(slot.mask, 0.003 / cell)
     # What sits in a slot below is that slot's matter, unless it reaches well up into this one.
     own = inner & slot.empty.seen
     for lower in (recipe.slots[index] for index in slot.under):
@@ -123,10 +141,8 @@ def _examine(recipe: Recipe, slot: Slot, now: Relief, view: Heightmap) -> Findin
         return Finding("missing", "the slot is empty")
     if np.mean(rise[inner] > 2 * thickness[inner].max() + 0.01) > 0.2:
         return Finding("hidden", "something stands well above it")
-    skirt = min(0.35 * float(np.quantile(rise[inner], 0.7)), 7 * now.noise)
-    things = pieces(held & (rise > skirt), LEAST_AREA / 2 / cell**2)
-    if not things:
+    if not held.any():
         return Finding("wrong part", "it holds something other than the taught part")
-    mask = filled(max(things, key=lambda thing: np.count_nonzero(thing & inner)))
+    mask = thing_between(slot.empty, now, held)
     has_look = recipe.has_intensity and view.source.frame.intensity is not None
     return Finding(*compare_seated(sample_seated(now, mask, trace_rim(now, rise, mask), has_look), slot))

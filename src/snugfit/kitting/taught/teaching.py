@@ -15,7 +15,7 @@ from snugfit.kitting.taught.locating import Pattern, locate, shading
 from snugfit.kitting.taught.matching import match_slot
 from snugfit.kitting.taught.recipe import Recipe, Slot
 from snugfit.kitting.taught.relief import Relief, relief_of, warped
-from snugfit.kitting.taught.slots import changed, levelled
+from snugfit.kitting.taught.slots import levelled, risen, thing_between
 from snugfit.sensing.heightmap import Heightmap
 from snugfit.sensing.overhead import OUTSIDE
 
@@ -88,11 +88,11 @@ def _follow(state: _Disassembly, before: Heightmap, view: Heightmap, index: int,
             index, f"in {name}, {what} left the kit since the frame before: take out one part for each frame"
         )
     window, mask = gone[0]
-    arrived = changed(now.heights[window] - kit.heights[window], now.crop(window), now.seen[window])
+    arrived = risen(kit.crop(window), now.crop(window))
     if (grown(mask, 0.005 / kit.cell) & arrived).sum() * kit.cell**2 > LEAST_AREA / 2:
         raise _Unclear(index, f"in {name}, a hand or a moved part covers the place that was emptied")
     slot = _slot(kit.crop(window), now.crop(window), mask)
-    state.slots.append(replace(slot, height=_height_if_set_down(slot, state, before, view)))
+    state.slots.append(_with_set_down_part(slot, state, before, view))
     emptied = grown(mask, SNUG / kit.cell) & (now.seen[window] | mask)
     for old, new in ((kit.heights, now.heights), (kit.look, now.look), (kit.seen, now.seen)):
         old[window][emptied] = new[window][emptied]
@@ -105,26 +105,28 @@ def _travel(state: _Disassembly, motion: Pose) -> float:
 
 def _departures(state: _Disassembly, now: Relief) -> list[tuple[Window, Array]]:
     kit, found = state.kit, []
-    drop = kit.heights - now.heights
-    lower = changed(drop, kit, state.extent)
-    # A part hides a strip of its pocket's floor from a tilted camera, but most of a real drop is seen.
-    for window, mask in components(lower, LEAST_AREA / kit.cell**2, MARGIN + int(SNUG / kit.cell)):
-        shown = mask & now.seen[window] & kit.seen[window]
-        core = shrunk(shown, 0.0015 / kit.cell + kit.blur / kit.cell)
-        deep = core.any() and np.median(drop[window][core]) > 1.3 * kit.least_step
-        if deep and shown.sum() > 0.25 * mask.sum() and not (mask & state.intruders[window]).any():
-            found.append((window, mask))
+    left, cells = risen(now, kit) & state.extent, LEAST_AREA / kit.cell**2
+    things = components(grown(left, 0.004 / kit.cell), cells, MARGIN + int(0.02 / kit.cell))
+    for window, near in sorted(things, key=lambda thing: -np.count_nonzero(thing[1])):
+        if (core := left[window] & near).sum() < cells / 2:
+            continue
+        if found and not (core & risen(now.crop(window), kit.crop(window), wander=2.0)).any():
+            continue
+        mask = thing_between(now.crop(window), kit.crop(window), core)
+        left[window] &= ~grown(mask, 0.004 / kit.cell)
+        if (mask & state.intruders[window]).any():
+            kit.heights[window][mask] = now.heights[window][mask]
         else:
-            kit.heights[window][shown] = now.heights[window][shown]
+            whole = np.zeros_like(left)
+            whole[window] = mask
+            found += components(whole, 1, MARGIN + int(SNUG / kit.cell))
     return found
 
 
 def _slot(before: Relief, after: Relief, mask: Array) -> Slot:
     thickness = before.heights - after.heights
-    skirt = min(0.35 * float(np.quantile(thickness[mask], 0.7)), 7 * before.noise)
-    mask = filled(max(pieces(mask & (thickness > skirt), 1), key=np.count_nonzero))
     outline = trace_rim(before, thickness, mask)
-    return Slot(before, after, mask, outline, _snug_rim(after, mask, outline), (), None)
+    return Slot(before, after, mask, outline, _snug_rim(after, mask, outline), ())
 
 
 def _snug_rim(empty: Relief, mask: Array, outline: Outline) -> Outline | None:
@@ -146,8 +148,8 @@ def _snug_rim(empty: Relief, mask: Array, outline: Outline) -> Outline | None:
     return rim if np.mean((room > -0.002) & (room < SNUG - 0.001)) > 0.9 else None
 
 
-def _height_if_set_down(slot: Slot, state: _Disassembly, before: Heightmap, view: Heightmap) -> float | None:
-    """The kit hides how thick a part is, and the table shows it."""
+def _with_set_down_part(slot: Slot, state: _Disassembly, before: Heightmap, view: Heightmap) -> Slot:
+    """The kit hides a part's thickness and blurs its edge. The table shows both."""
     grid = view.origin, view.heights.shape, view.cell
     known = warped(before.heights, before, before.T_table_from(view), *grid) > view.least_step
     if state.stands:
@@ -156,8 +158,8 @@ def _height_if_set_down(slot: Slot, state: _Disassembly, before: Heightmap, view
         for part in find_parts(view.crop(window), mask) if known[window][mask].mean() < 0.2 else []:
             match = match_slot(part, slot, None)
             if match and not match.fault and not match.tilted:
-                return part.height
-    return None
+                return replace(slot, height=part.height, gap=match.gap)
+    return slot
 
 
 def _recipe(state: _Disassembly, views: list[Heightmap], names: list[str]) -> Recipe:
