@@ -27,7 +27,7 @@ VARIANTS_A_SHARD = 25
 CACHED_MESHES = 128
 SAMPLED, KEPT, NOISE, MOST_NOISE, MOST_TURN_DEG, MOST_SHIFT = 1024, 768, 0.01, 0.05, 45.0, 0.5  # The supplement's.
 
-_LENS = Camera(128, 128, [[KINECT.focal, 0, 63.5], [0, KINECT.focal, 63.5], [0, 0, 1]])
+_LENS = Camera(128, 128, np.array([[KINECT.focal, 0, 63.5], [0, KINECT.focal, 63.5], [0, 0, 1]]))
 
 
 def mesh_shards(files: Sequence[Path], selection: Selection) -> list[Shard]:

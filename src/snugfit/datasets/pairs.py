@@ -28,14 +28,14 @@ class Selection:
     protocol: str | None = None  # How meshes become pairs; by default "modelnet" for ModelNet40, or else "camera".
     per_view: int = 1  # Partners drawn for each view.
     max_angle_deg: float = 60.0  # Between the recorded poses of a pair.
-    only: tuple[int, ...] = ()  # BOP object ids.
-    leave_out: tuple[int, ...] = ()
     render: bool = False  # Render a BOP set's depth from its models and poses.
     loose_px: int = 0  # Widen masks by this much.
-    variants: int = 0  # Shapes generated from a folder of meshes, besides the meshes themselves.
-    skip_symmetric: bool = False
     depth_scale: float | None = None  # Of a depth sequence whose camera file states none.
     seed: int = 0
+    only: tuple[int, ...] = ()  # BOP object ids.
+    leave_out: tuple[int, ...] = ()
+    variants: int = 0  # Shapes generated from a folder of meshes, besides the meshes themselves.
+    skip_symmetric: bool = False
 
     def __post_init__(self) -> None:
         if self.protocol not in (None, *PROTOCOLS):

@@ -23,6 +23,7 @@ SURVEYED = 12  # Frames looked at to find the box.
 SURVEY_POINTS = 30_000  # Of each.
 CELL = 0.01  # Metres: a point this near the table is table, and points this near each other are one object.
 REACH = 0.5  # Metres from where the cameras look, within which the object lies.
+TABLE_SHARE = 0.3  # If no plane holds this much of what is near, the images show the object alone.
 MARGIN = 0.003
 
 
@@ -32,7 +33,7 @@ class Box:
     size: Array
 
     def holds(self, points_world: Array) -> Array:
-        return (np.abs(apply(invert(self.T_world_box), points_world)) <= self.size / 2).all(1)
+        return (np.abs(apply(invert(self.T_world_box), points_world)) - self.size / 2).max(1) <= 0
 
 
 def numbered(folder: Path, word: str, suffixes: tuple[str, ...]) -> dict[int, Path]:
@@ -108,7 +109,7 @@ def _in_world(scan: Scan, T_world_camera: Pose) -> Array:
 
 
 def _standing(points: Array, poses: Array, folder: Path) -> Array:
-    """The points near where the cameras look, above the plane that holds the most of those."""
+    """The points near where the cameras look, above the table if there is one."""
     eyes, aims = poses[:, :3, 3], poses[:, :3, 2]
     across = np.eye(3) - aims[:, :, None] * aims[:, None]
     focus = np.linalg.lstsq(across.sum(0), np.einsum("kij,kj->i", across, eyes))[0]
@@ -120,6 +121,8 @@ def _standing(points: Array, poses: Array, folder: Path) -> Array:
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
     flat = np.abs(near[:: 1 + len(near) // 5000] @ normals.T - (a * normals).sum(1)) < CELL / 2
     best = np.argmax(flat.sum(0) * normals.any(1))
+    if flat[:, best].mean() < TABLE_SHARE:
+        return near
     heights = (near - a[best]) @ normals[best] * np.sign((eyes.mean(0) - a[best]) @ normals[best])
     return near[heights > CELL]
 

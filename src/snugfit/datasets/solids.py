@@ -44,7 +44,7 @@ def variant(meshes: Sequence[Mesh], rng: np.random.Generator) -> Mesh:
     """A new shape in the unit ball: one of the meshes or a rounded block, with others stuck on, stretched and bent."""
 
     def piece(scanned: float) -> Mesh:
-        mesh = meshes[rng.integers(len(meshes))] if rng.random() < scanned else _rounded_block(rng)
+        mesh = meshes[int(rng.integers(len(meshes)))] if rng.random() < scanned else _rounded_block(rng)
         stretched = mesh.vertices * np.exp(rng.normal(0, 0.2, 3))
         return in_unit_ball(replace(mesh, vertices=Rotation.random(random_state=rng).apply(stretched)))
 

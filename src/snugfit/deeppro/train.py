@@ -98,7 +98,8 @@ def export(network: DeepPRO, preset: Preset) -> bytes:
 def _batch(bank: Bank, course: Course, seed: int, step: int, team: Team) -> dict[str, Array]:
     """The processes share out one draw, so that several see the pairs that one would with their whole batch."""
     total = course.batch * team.size
-    chosen = generator(seed, step).choice(len(bank), total, replace=total > len(bank))[team.rank :: team.size]
+    drawn = generator(seed, step).choice(len(bank), min(total, len(bank)), replace=False)
+    chosen = np.resize(drawn, total)[team.rank :: team.size]
     return bank.batch(chosen, generator(seed, step, team.rank) if course.augment else None)
 
 
@@ -107,12 +108,13 @@ def _optimiser(kind: str, rate: float, parameters: Iterable[nn.Parameter]) -> to
     if kind == "lamb":
         from pytorch_optimizer import Lamb
 
-        return Lamb(weights, rate, BETAS, WEIGHT_DECAY, eps=EPSILON)
+        # Without bias correction, as in the LAMB paper, a step depends on no counter that a checkpoint would lose.
+        return Lamb(weights, rate, BETAS, WEIGHT_DECAY, eps=EPSILON, adam_debias=True)
     return torch.optim.AdamW(weights, rate, BETAS, EPSILON, WEIGHT_DECAY, fused=weights[0].is_cuda)
 
 
 def _score(bank: Bank, name: str, network: DeepPRO, device: torch.device) -> dict[str, float]:
-    errors = []
+    errors: list[float] = []
     for chosen in np.array_split(
         generator(0).permutation(len(bank))[:SCORED_PAIRS], 1 + min(len(bank), SCORED_PAIRS) // 33
     ):
