@@ -67,8 +67,9 @@ def run(
     """Fill the kit in view. A real cell moves only with `execute` and a workspace in `planning`, and only inside it."""
     planning = planning or Planning()
     recorder = None if log_folder is None else planning.open_log(log_folder)
+    inspector = None if planning.recipe is None else planning.inspect
     outcome = loop.run(
-        cell, planning, planning.workspace, execute, retries=retries, inspector=planning.inspect, recorder=recorder
+        cell, planning, planning.workspace, execute, retries=retries, inspector=inspector, recorder=recorder
     )
     try:
         if recorder:

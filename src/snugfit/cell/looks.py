@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from snugfit.cell.landing import seen_at
+from snugfit.cell.landing import heights_over, seen_at
 from snugfit.cell.protocol import Halt
 from snugfit.geometry.poses import Array, Pose, apply, invert, rigid
 from snugfit.geometry.raster import components, filled, grown, pieces, sample, shrunk
@@ -43,12 +43,7 @@ class Look:
 
     def heights_under(self, points: Array) -> Array:
         """Of whatever was seen over or under (N, 3) world points; 0 on the bare table."""
-        xy = self.on_table(points)[:, :2]
-        return self.view.heights_at(xy) * np.all(np.abs(self.view.to_cells(xy) - self._half) <= self._half, axis=1)
-
-    @property
-    def _half(self) -> Array:
-        return (np.array(self.view.heights.shape[::-1]) - 1) / 2
+        return heights_over(self.view, points)
 
     def pixels(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """Where on the table these pixels lie, and how high above it."""

@@ -10,7 +10,7 @@ import shapely
 from snugfit.cell.landing import Landing, find_landing
 from snugfit.cell.protocol import Cell, Guard, Halt, Holding
 from snugfit.errors import InputError
-from snugfit.geometry.poses import Array, rigid
+from snugfit.geometry.poses import Array, Pose, invert, rigid
 from snugfit.kitting.results import Plan, Step, ToolPoses
 from snugfit.kitting.steps import RELEASE_HEIGHT
 from snugfit.kitting.verify import mm
@@ -95,6 +95,7 @@ class _Loop:
     misses: list[Array] = field(default_factory=list)
     places: list[Array] = field(default_factory=list)
     rehearsed: list[ToolPoses] = field(default_factory=list)
+    doubts: list[tuple[Array, str]] = field(default_factory=list)  # Pockets whose parts did not go down, and how.
     taken_back: int = 0
     looks: int = 0
 
@@ -107,7 +108,10 @@ class _Loop:
                 continue
             if plan.steps:
                 return "gave up", f"part {plan.steps[0].part} failed to hold or to stay {self.retries + 1} times"
-            if (fault := self._fault(frame, plan, promised)) is None:
+            fault = self._fault(frame, plan, promised)
+            if self.doubts and (fault or self.inspector is None):
+                return "jammed", self.doubts[0][1]
+            if fault is None:
                 return "filled", "the kit is full"
             if idle == self.retries or not self.guard.live:
                 return "stuck", fault
@@ -157,14 +161,21 @@ class _Loop:
             self.misses.append(step.pick)
             self._note(f"the cup did not hold part {step.part}")
             return *self._look(), False
-        self.places.append(plan.pockets[step.pocket].centre)
-        later, next_plan = self._look()
-        landing = self._landing(frame, later, plan, step)
-        self._note(f"part {step.part} into pocket {step.pocket}: {landing.state}")
-        if landing.state != "raised":
-            return later, next_plan, plan.complete and len(plan.steps) == 1 and landing.state == "seated"
-        self._take_back(step, landing)
-        return *self._look(), False
+        self.places.append(pocket := plan.pockets[step.pocket].centre)
+        self.doubts = [doubt for doubt in self.doubts if not _near([doubt[0]], pocket)]
+        for tries_left in range(self.retries + 1, -1, -1):
+            later, next_plan = self._look()
+            landing = self._landing(frame, later, plan, step)
+            self._note(f"part {step.part} into pocket {step.pocket}: {landing.state}")
+            if landing.grip is None or not tries_left:
+                break
+            if self._take_back(step, landing):
+                return *self._look(), False
+        if landing.state == "raised":
+            self.doubts.append((pocket, f"a part stands {mm(landing.rise)} too high, and the cup cannot lift it"))
+        elif landing.state == "elsewhere":
+            self.doubts.append((pocket, "a part was not found in the pocket to which it was carried"))
+        return later, next_plan, plan.complete and len(plan.steps) == 1
 
     def _landing(self, frame: Frame, later: Frame, plan: Plan, step: Step) -> Landing:
         box = self.guard.box
@@ -173,17 +184,20 @@ class _Loop:
             return Landing("unseen")
         return find_landing(before, after, plan.parts[step.part].outline, step)
 
-    def _take_back(self, step: Step, landing: Landing) -> None:
-        """Grip the part at the same spot, however it now leans, and return it to where it lay."""
-        assert landing.T_found_seated is not None
+    def _take_back(self, step: Step, landing: Landing) -> bool:
+        """Grip the part however it now leans, and return it to where it lay."""
+        assert landing.T_found_seated is not None and landing.grip is not None
         poses, hover = step.tool_poses(), rigid(np.eye(3), RELEASE_HEIGHT * step.up)
-        grip = landing.T_found_seated @ np.linalg.inv(hover) @ poses.place
-        above = rigid(grip[:3, :3], grip[:3, 3] + (poses.above_place - grip)[:3, 3] @ step.up * step.up)
-        back = ToolPoses(above, grip, poses.above_pick, hover @ poses.pick)
-        if not any(self.guard.carry(back) for _ in range(self.retries + 1)):
-            raise Halt("jammed", f"part {step.part} stands {mm(landing.rise)} too high, and the cup cannot lift it")
-        self.taken_back += 1
-        self._note(f"part {step.part} stood {mm(landing.rise)} too high, and was taken back")
+        seated = rigid(poses.place[:3, :3], landing.grip)
+        grip, end = landing.T_found_seated @ seated, hover @ invert(step.motion) @ hover @ seated
+
+        def above(T: Pose) -> Pose:
+            return rigid(T[:3, :3], T[:3, 3] + (poses.above_place - T)[:3, 3] @ step.up * step.up)
+
+        held = self.guard.carry(ToolPoses(above(grip), grip, above(end), end))
+        self.taken_back += held
+        self._note(f"part {step.part} was taken back" if held else f"the cup did not hold part {step.part}")
+        return held
 
 
 def _near(spots: list[Array], spot: Array) -> int:

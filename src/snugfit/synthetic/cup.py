@@ -12,7 +12,7 @@ from snugfit.synthetic.solids import RELIEF_CELL, Solid
 CUP_DIAMETER = 0.008
 STROKE = 0.005  # The bellows reach, or give way, by this much.
 MOST_SLANT = np.radians(25)  # Between the cup's axis and the face.
-STEEPEST = np.radians(35)  # A steeper face slides from under the cup.
+STEEPEST = np.radians(45)  # However the cup is turned, a steeper face slides from under it.
 LIP = 0.001  # The lip follows a surface this far from a plane.
 NODES = 17
 
