@@ -77,7 +77,7 @@ def find_scene(view: Heightmap) -> Scene:
     waiting = _patches(view, view.heights > view.least_step)
     while waiting:
         patch, mask = waiting.pop()
-        deck = _find_deck(patch, patch.heights, mask & (patch.heights > 0.4 * _quantile(patch.heights[mask][::9], 0.6)))
+        deck = find_deck(patch, mask)
         pockets = _find_pockets(deck) if deck else []
         if deck and (any(not pocket.flaw for pocket in pockets) or _holds_parts(deck)):
             cut = bool((grown(deck.extent, 1) & (patch.state == OUTSIDE)).any())
@@ -123,6 +123,10 @@ def _is_level(view: Heightmap, cells: Array) -> bool:
 def _quantile(values: Array, share: float) -> float:
     index = int(share * (len(values) - 1))
     return float(np.partition(values, index)[index])
+
+
+def find_deck(view: Heightmap, mask: Array) -> Deck | None:
+    return _find_deck(view, view.heights, mask & (view.heights > 0.4 * _quantile(view.heights[mask][::9], 0.6)))
 
 
 def _find_deck(view: Heightmap, heights: Array, mask: Array, share: float = 0.35) -> Deck | None:

@@ -6,8 +6,9 @@ import numpy as np
 
 from snugfit.geometry.poses import Array, apply, lifted
 from snugfit.kitting.results import Coordinates
+from snugfit.kitting.taught.findings import State
 from snugfit.kitting.taught.recipe import Recipe
-from snugfit.kitting.taught.slots import NO_KIT, State, sight_kits
+from snugfit.kitting.taught.slots import NO_KIT, sight_kits
 from snugfit.sensing.heightmap import Heightmap
 
 

@@ -19,6 +19,7 @@ SEARCH_POINTS, STEERING_POINTS, JUDGING_POINTS = 120, 500, 6000
 SEEDS = 10
 WORST_SEARCH_COST = 0.4  # Mean miss, in units of the kit's contrast.
 MOST_ASTRAY = 0.22  # The share of the kit that may differ: hands, foreign parts, glare.
+MOST_OFFSET = 0.002  # A kit that stands higher or lower by more than this, and noise, is another kit.
 SHADE = 0.01  # Metres that one unit of look stands for, where the kit shows in intensity only.
 
 
@@ -92,7 +93,11 @@ def locate(pattern: Pattern, view: Heightmap) -> list[list[Pose]]:
             _align(points, *plane, pose, pattern.radius, pattern.contrast)
         T = planar(*pose[:3]) @ planar(*-pattern.centre, 0)
         astray, unlike = _astray(pattern, view, planes[0], pose)
-        if astray < MOST_ASTRAY and all(_apart(pattern, T, other) > 0.01 for *_, other in found):
+        if (
+            astray < MOST_ASTRAY
+            and abs(pose[3]) < MOST_OFFSET + view.least_step
+            and all(_apart(pattern, T, other) > 0.01 for *_, other in found)
+        ):
             found.append((astray + unlike, astray, T))
     kits: list[list[tuple[float, Pose]]] = []
     for cost, _, T in sorted(found, key=lambda entry: entry[0]):
@@ -130,6 +135,11 @@ def _astray(pattern: Pattern, view: Heightmap, plane: tuple, pose: Array) -> tup
     found, cells = sample(values, (xy - origin) / cell) - pose[3], view.to_cells(xy)
     shown = (sample(within, (xy - origin) / cell) > 0.9) & (cells > 0).all(1) & (cells < view.state.shape[::-1]).all(1)
     step = max(view.least_step, pattern.kit.least_step) if pattern.stands else 0.3 * pattern.contrast
+    miss = found - np.clip(found, points[:, 2], points[:, 3])
+    # Cameras bend heights differently at each place, by enough to matter across a whole kit.
+    level = shown & (points[:, 3] - points[:, 2] < step) & (points[:, 4] < step) & (np.abs(miss) < 2.5 * step)
+    terms = np.column_stack([points[:, :2] / pattern.radius, np.ones(len(points))])
+    found -= terms @ np.linalg.solve(terms[level].T @ terms[level] + np.eye(3), miss[level] @ terms[level])
     wrong = ~shown | (np.abs(found - np.clip(found, points[:, 2], points[:, 3])) > step + 0.7 * points[:, 4])
     telling = np.abs(points[:, 2]) > step  # The bare table around a see-through tray matches anywhere.
     astray = max(float(wrong.mean()), 0.5 * float(wrong[telling].mean()) if telling.any() else 1.0)

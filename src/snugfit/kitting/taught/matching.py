@@ -1,8 +1,7 @@
 """Whether a part is the one taught for a slot: lying loose, or sitting in the kit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Literal
 
 import cv2
 import numpy as np
@@ -13,6 +12,7 @@ from snugfit.geometry.poses import Pose, apply, invert, planar, yaw
 from snugfit.geometry.raster import disc, sample, smooth_where
 from snugfit.kitting.fitting import Fit, propose_whole, refine
 from snugfit.kitting.scene import Part
+from snugfit.kitting.taught.findings import Finding
 from snugfit.kitting.taught.likeness import (
     EDGE,
     HEIGHTS,
@@ -24,7 +24,7 @@ from snugfit.kitting.taught.likeness import (
     sample_taught,
 )
 from snugfit.kitting.taught.recipe import Slot
-from snugfit.kitting.verify import LEAST_CLEARANCE, REST_TOLERANCE, least_clearance, mm
+from snugfit.kitting.verify import LEAST_CLEARANCE, least_clearance, mm, rests_higher
 from snugfit.registration.prepare import prepare
 from snugfit.registration.search import search
 from snugfit.sensing.scan import Scan
@@ -36,6 +36,9 @@ MOST_TILT_DOUBT = np.radians(2.5)
 RIVAL_EVIDENCE = 8.0
 OTHER_PRINT = 0.005**2  # The area in which two looks may differ plainly and still be one print.
 OTHER_COLOUR = np.log(2.2)  # Light alone changes a part's brightness by less, from one place to another.
+SEATED_GAP = -0.0004, 0.0016  # How much smaller than taught a seated part looks, give or take how much.
+SEATED_REACH = 0.0022  # Likewise from its centre, which tells the size of a slender part better.
+MOST_SHIFT = 0.008
 MOST_TURN = np.radians(12)  # Of a seated part, from the taught way round.
 
 
@@ -95,35 +98,44 @@ def is_printed(slot: Slot) -> bool:
     return bool(np.sum(np.abs(face.look) * face.plain > 0.3) * face.cell**2 > OTHER_PRINT)
 
 
-def compare_seated(held: Specimen, slot: Slot) -> tuple[Literal["seated", "raised", "wrong part", "turned"], str]:
+def compare_seated(held: Specimen, slot: Slot) -> Finding:
     taught, outline = sample_taught(slot), slot.outline
-    seeds = [np.eye(4), *centred_turns(held, taught, outline, 4)]
-    fits = sorted((fit(held, taught, outline, T, True, 0.0) for T in seeds), key=lambda found: found.cost)
-    same = [found for found in fits if not _differs(held, taught, found, 0.0)]
     if _shade(held, taught, 0.0) > OTHER_COLOUR:
-        return "wrong part", "it is much lighter or darker than the taught part"
-    upright = [found for found in same if abs(yaw(found.T)) < MOST_TURN and found.cost < fits[0].cost + 40]
-    if upright or (not same and _mean_rise(held, slot) > _rise_limit(held, taught)):
-        points = held.surface[:, :3]
-        rise = points[:, 2] - apply(upright[0].T, points)[:, 2] if upright else np.array([_mean_rise(held, slot)])
-        if (high := 0.5 * float(rise.max() + rise.mean())) > _rise_limit(held, taught):
-            return "raised", f"it stands {mm(max(high, rise.max()))} higher than it was taught"
-        if rise.mean() < -_rise_limit(held, taught):
-            return "wrong part", f"it lies {mm(-rise.mean())} too low: it is thinner, or something under it is missing"
-        if (shift := float(np.linalg.norm(apply(upright[0].T, points)[:, :2].mean(0) - points[:, :2].mean(0)))) > 0.008:
-            return "wrong part", f"it lies {mm(shift)} from its taught place"
-        return "seated", "it lies as it was taught"
+        return Finding("wrong part", "it is much lighter or darker than the taught part")
+    limit, overall = 0.001 + 0.7 * float(np.hypot(held.noise, taught.noise)), _top(held) - _top(taught)
+    if abs(longer := _reach(held.outline) - _reach(outline)) > SEATED_REACH and overall < limit:
+        return Finding("wrong part", f"it is {'larger' if longer > 0 else 'smaller'} than the taught part")
+    # The gap around a part hides differently from each place, which moves the edge that shows.
+    held = replace(held, edge_noise=float(np.hypot(held.edge_noise, 0.0008)))
+    seeds = [np.eye(4), *centred_turns(held, taught, outline, 3)]
+    fits = sorted((fit(held, taught, outline, T, True, 0.0) for T in seeds), key=lambda found: found.cost)
+    near = [found for found in fits if found.cost < fits[0].cost + 40]
+    same = [found for found in near if not _differs(held, taught, found, *SEATED_GAP)]
+    for found in (found for found in same if abs(yaw(found.T)) < MOST_TURN):
+        points, misfit = held.surface[:, :3], float(np.sum(found.misfits**2))
+        offsets = points - apply(found.T, points)
+        rise, shift = offsets[:, 2], float(np.linalg.norm(offsets[:, :2].mean(0)))
+        if rise.max() + rise.mean() > 2 * limit:
+            return Finding("raised", f"it stands {mm(rise.max())} higher than it was taught", misfit)
+        if rise.mean() < -limit:
+            reason = f"it lies {mm(-rise.mean())} too low: it is thinner, or something under it is missing"
+            return Finding("wrong part", reason, misfit)
+        if shift > MOST_SHIFT:
+            return Finding("wrong part", f"it lies {mm(shift)} from its taught place")
+        return Finding("seated", "it lies as it was taught", misfit)
+    if overall > limit:
+        return Finding("raised", f"it stands {mm(overall)} higher than it was taught")
     if same:
-        return "turned", f"it is turned by {abs(np.degrees(yaw(same[0].T))):.0f} degrees from the taught way"
-    return "wrong part", _differs(held, taught, fits[0], 0.0) or ""
+        return Finding("turned", f"it is turned by {abs(np.degrees(yaw(same[0].T))):.0f} degrees from the taught way")
+    return Finding("wrong part", _differs(held, taught, fits[0], *SEATED_GAP) or "")
 
 
-def _rise_limit(held: Specimen, taught: Specimen) -> float:
-    return 0.001 + 0.7 * float(np.hypot(held.noise, taught.noise))
+def _reach(outline: Outline) -> float:
+    return float(np.sqrt(np.square(outline.points - outline.centre).sum(1).mean()))
 
 
-def _mean_rise(held: Specimen, slot: Slot) -> float:
-    return float(np.quantile(held.surface[:, 2], 0.8) - np.quantile(sample_taught(slot).surface[:, 2], 0.8))
+def _top(part: Specimen) -> float:
+    return float(np.quantile(part.surface[:, 2], 0.8))
 
 
 @lru_cache(4)
@@ -140,7 +152,7 @@ def _usual_gap(slot: Slot) -> float:
     """In a snug pocket, a part's edge shows somewhere between the true one and the rim."""
     if slot.gap is not None or slot.rim is None:
         return slot.gap or 0.0
-    return 0.001 + (slot.rim.area - slot.outline.area) / slot.rim.perimeter
+    return 0.0005 + (slot.rim.area - slot.outline.area) / slot.rim.perimeter
 
 
 def _apart(part: Specimen, A: Pose, B: Pose) -> float:
@@ -185,12 +197,12 @@ def _shade(part: Specimen, taught: Specimen, exposure: float | None) -> float:
     return min(abs(change), abs(change - (exposure or 0.0)))
 
 
-def _differs(part: Specimen, taught: Specimen, found: Likeness, gap: float) -> str | None:
+def _differs(part: Specimen, taught: Specimen, found: Likeness, gap: float, slack: float) -> str | None:
     if found.misfits[EDGE] > WORST_EDGE + min(3 * float(taught.surface[:, 2].std()) / 0.01, 0.7):  # Relief blurs edges.
         return "its outline differs from the taught part's"
     if found.misfits[HEIGHTS] > WORST_HEIGHTS:
         return "its top differs in shape from the taught part's"
-    if abs(found.gap - gap) > 0.0012 + 1.5 * max(part.edge_noise, taught.edge_noise):
+    if abs(found.gap - gap) > slack:
         return f"it is {'smaller' if found.gap > gap else 'larger'} than the taught part"
     if _other_print(part, taught, found.T) > OTHER_PRINT:
         return "its print differs from the taught part's"
@@ -205,7 +217,7 @@ def _other_print(part: Specimen, taught: Specimen, T: Pose) -> float:
         return 0.0
     look, heights = ours.look[::2, ::2][rows, columns], ours.heights[::2, ::2][rows, columns]
     points = np.column_stack([np.column_stack([columns, rows]) * 2 * ours.cell + ours.origin, heights])
-    cells, near = (apply(T, points)[:, :2] - theirs.origin) / theirs.cell, disc(0.0014 / theirs.cell)
+    cells, near = (apply(T, points)[:, :2] - theirs.origin) / theirs.cell, disc((0.0014 + part.noise) / theirs.cell)
     darkest, lightest = (sample(spread(theirs.look, near), cells) for spread in (cv2.erode, cv2.dilate))
     unlike = (np.abs(look - np.clip(look, darkest, lightest)) > 0.3) & (sample(theirs.plain, cells) > 0.9)
     return float(unlike.sum()) * (2 * ours.cell) ** 2
@@ -213,7 +225,8 @@ def _other_print(part: Specimen, taught: Specimen, T: Pose) -> float:
 
 def _fault(part: Part, slot: Slot, loose: Specimen, found: Likeness, exposure: float | None) -> str | None:
     taught = sample_taught(slot)
-    if differs := _differs(loose, taught, found, _usual_gap(slot)):
+    slack = 0.0012 + 1.5 * max(loose.edge_noise, taught.edge_noise)
+    if differs := _differs(loose, taught, found, _usual_gap(slot), slack):
         return differs
     if found.tilt > MOST_TILT:
         return f"it lies tilted by {np.degrees(found.tilt):.0f} degrees, too far to pick"
@@ -253,7 +266,7 @@ def _doubt(
         other = empty.to_cells(apply(rival.T, loose.surface[:, :3])[:, :2])
         known = (sample(empty.seen, chosen) > 0.9) & (sample(empty.seen, other) > 0.9)
         rise = (sample(floor, chosen) - sample(underside, other))[known]
-        if known.any() and np.quantile(rise, 0.95) > REST_TOLERANCE + 0.7 * empty.noise:
+        if rests_higher(rise, part, slot.rim or slot.outline):
             turn = abs(np.degrees(yaw(invert(best.T) @ rival.T)))
             return f"it looks the same turned by {turn:.0f} degrees, but the moulded floor takes only one way"
     return None

@@ -14,10 +14,11 @@ from snugfit.kitting.results import Plan
 from snugfit.kitting.scene import LEAST_AREA, MARGIN, Part, find_parts
 from snugfit.kitting.splitting import separated, ways_to_split
 from snugfit.kitting.steps import Move, Place, Settings, empty_plan, make_plan
+from snugfit.kitting.taught.findings import Finding
 from snugfit.kitting.taught.matching import SlotMatch, fits_upside_down, is_printed, match_slot
 from snugfit.kitting.taught.recipe import Recipe, Slot
 from snugfit.kitting.taught.relief import warped
-from snugfit.kitting.taught.slots import NO_KIT, Finding, Sighting, sight_kits
+from snugfit.kitting.taught.slots import NO_KIT, Sighting, sight_kits
 from snugfit.sensing.heightmap import Heightmap
 
 Matches = dict[Slot, SlotMatch]

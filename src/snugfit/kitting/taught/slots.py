@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal
 
 import cv2
 import numpy as np
@@ -11,6 +10,7 @@ from snugfit.geometry.poses import Array, Pose
 from snugfit.geometry.raster import disc, filled, grown, pieces, shrunk, smooth_where
 from snugfit.kitting.edges import trace_rim
 from snugfit.kitting.scene import LEAST_AREA
+from snugfit.kitting.taught.findings import Finding
 from snugfit.kitting.taught.likeness import sample_seated
 from snugfit.kitting.taught.locating import SHADE, Pattern, locate, shading
 from snugfit.kitting.taught.matching import compare_seated
@@ -19,20 +19,6 @@ from snugfit.kitting.taught.relief import Relief, relief_of
 from snugfit.sensing.heightmap import Heightmap
 
 NO_KIT = "the taught kit is not in view, or too much of it is covered or outside the view"
-
-State = Literal["seated", "missing", "raised", "wrong part", "turned", "hidden"]
-
-
-@dataclass(frozen=True, eq=False)
-class Finding:
-    state: State
-    reason: str
-    covered: bool = False  # Hidden only by the part that belongs on top of it.
-    rise: float = 0.0  # How much higher than taught the camera reports the kit here.
-
-    @property
-    def done(self) -> bool:
-        return self.state == "seated" or self.covered
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +32,8 @@ class Sighting:
 
 def sight_kits(recipe: Recipe, view: Heightmap) -> list[Sighting]:
     """Of the ways round that a kit's own shape allows, the one that explains its slots best."""
-    return [
-        max(
-            (_sight(recipe, view, T) for T in ways),
-            key=lambda seen: sum(2 * found.done + (found.state == "missing") for found in seen.findings),
-        )
-        for ways in locate(_pattern(recipe), view)
-    ]
+    kits = ([_sight(recipe, view, T) for T in ways] for ways in locate(_pattern(recipe), view))
+    return [min(ways, key=lambda way: sum(finding.misfit for finding in way.findings)) for ways in kits]
 
 
 @lru_cache(8)
@@ -60,6 +41,12 @@ def _pattern(recipe: Recipe) -> Pattern:
     kit = recipe.kit
     low = kit.heights.copy() if recipe.stands else shading(kit.look, recipe.extent)
     high = low.copy()
+    if recipe.stands:  # A pocket that was empty throughout the teaching may be filled now.
+        deck = np.quantile(low[recipe.extent][::5], 0.7)
+        hollows = grown(shrunk(recipe.extent, 0.006 / kit.cell) & (low < deck - kit.least_step), 3)
+        for slot in recipe.slots:
+            hollows[kit.window_of(slot.filled)] &= ~grown(slot.mask, 0.008 / kit.cell)
+        high[hollows] = deck + 0.015
     for slot in recipe.slots:
         window = kit.window_of(slot.filled)
         if recipe.stands:
@@ -108,7 +95,9 @@ def _sight(recipe: Recipe, view: Heightmap, T_table_kit: Pose) -> Sighting:
         above = [findings[i] for i in findings if index in recipe.slots[i].under and findings[i].state != "missing"]
         if above:
             covered = all(finding.done for finding in above)
-            findings[index] = Finding("hidden", "the part above it hides it" if covered else "it is covered", covered)
+            findings[index] = Finding(
+                "hidden", "the part above it hides it" if covered else "it is covered", 0, covered
+            )
             continue
         grid = slot.filled
         raw = relief_of(view, T_table_kit, grid.origin, grid.seen.shape, grid.cell)
@@ -126,7 +115,7 @@ def _examine(recipe: Recipe, slot: Slot, now: Relief, view: Heightmap) -> Findin
     inner = inner if inner.any() else slot.mask
     if now.seen[inner].mean() < 0.35 * max(slot.empty.seen[inner].mean(), 0.3):
         return Finding("hidden", "the camera does not see it")
-    rise, thickness = now.heights - slot.empty.heights, slot.filled.heights - slot.empty.heights
+    rise, taught = now.heights - slot.empty.heights, slot.filled.heights - slot.empty.heights
     held = risen(slot.empty, now) & grown(slot.mask, 0.003 / cell)
     # What sits in a slot below is that slot's matter, unless it reaches well up into this one.
     own = inner & slot.empty.seen
@@ -137,12 +126,13 @@ def _examine(recipe: Recipe, slot: Slot, now: Relief, view: Heightmap) -> Findin
         )
     own = shrunk(own, (0.001 + now.blur) / cell)
     foreign = (held & own & now.seen).sum() * cell**2 > LEAST_AREA / 2
-    if not foreign and np.mean(rise[inner] > 0.5 * thickness[inner]) < 0.5:
-        return Finding("missing", "the slot is empty")
-    if np.mean(rise[inner] > 2 * thickness[inner].max() + 0.01) > 0.2:
+    if not foreign and np.mean(rise[inner] > 0.5 * taught[inner]) < 0.5:
+        return Finding("missing", "the slot is empty", 2.0)
+    if np.mean(rise[inner] > 2 * taught[inner].max() + 0.01) > 0.2:
         return Finding("hidden", "something stands well above it")
     if not held.any():
         return Finding("wrong part", "it holds something other than the taught part")
     mask = thing_between(slot.empty, now, held)
+    outline = trace_rim(now, rise, mask)
     has_look = recipe.has_intensity and view.source.frame.intensity is not None
-    return Finding(*compare_seated(sample_seated(now, mask, trace_rim(now, rise, mask), has_look), slot))
+    return compare_seated(sample_seated(now, mask, outline, has_look), slot)

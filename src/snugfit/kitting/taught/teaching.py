@@ -10,7 +10,7 @@ from snugfit.geometry.outline import Outline
 from snugfit.geometry.poses import Array, Pose, apply, invert, yaw
 from snugfit.geometry.raster import Window, components, filled, grown, hull, pieces, shrunk, smooth_where
 from snugfit.kitting.edges import trace_rim
-from snugfit.kitting.scene import LEAST_AREA, MARGIN, find_parts
+from snugfit.kitting.scene import LEAST_AREA, LEAST_FULL_KIT, MARGIN, find_deck, find_parts
 from snugfit.kitting.taught.locating import Pattern, locate, shading
 from snugfit.kitting.taught.matching import match_slot
 from snugfit.kitting.taught.recipe import Recipe, Slot
@@ -24,12 +24,8 @@ SNUG = 0.006  # A pocket's rim lies within this of its part.
 AROUND = 0.03  # Of a kit that depth does not show, this much around the parts is remembered.
 
 
-class _Unclear(InputError):
-    """A frame does not follow from the one before it."""
-
-    def __init__(self, frame: int, message: str, located: bool = True) -> None:
-        super().__init__(message)
-        self.progress = 2 * frame + located
+class _KitLostError(InputError):
+    """What was taken for the kit is gone, so it was likelier a hand or a loose part."""
 
 
 @dataclass(eq=False)
@@ -48,11 +44,12 @@ def learn(views: list[Heightmap], names: list[str]) -> Recipe:
     for start in _starts(views[0]):
         try:
             for index in range(1, len(views)):
-                _follow(start, views[index - 1], views[index], index, names[index])
+                _follow(start, views[index - 1], views[index], names[index])
             return _recipe(start, views, names)
-        except _Unclear as failure:
-            failures.append(failure)
-    raise InputError(str(max(failures, key=lambda failure: failure.progress)))
+        except InputError as failure:
+            roomy = start.stands and start.extent.sum() * start.kit.cell**2 > LEAST_FULL_KIT / 2
+            failures.append(((len(start.slots), roomy and not isinstance(failure, _KitLostError)), str(failure)))
+    raise InputError(max(failures, key=lambda failure: failure[0])[1])
 
 
 def _starts(view: Heightmap) -> list[_Disassembly]:
@@ -65,11 +62,13 @@ def _starts(view: Heightmap) -> list[_Disassembly]:
         kit = relief_of(view, np.eye(3), patch.origin, patch.heights.shape, view.cell)
         extent = np.ones(kit.seen.shape, bool) if mask is None else filled(mask)
         border = grown(patch.state == OUTSIDE, 3) & extent & (kit.heights > view.least_step)
+        if mask is not None and border.any() and (deck := find_deck(patch, mask)):
+            extent &= grown(hull(deck.extent), 2 + 3 * view.blur / view.cell)  # Without a hand that touches it.
         starts.append(_Disassembly(kit, extent, border, mask is not None, np.eye(3), []))
     return starts
 
 
-def _follow(state: _Disassembly, before: Heightmap, view: Heightmap, index: int, name: str) -> None:
+def _follow(state: _Disassembly, before: Heightmap, view: Heightmap, name: str) -> None:
     """Find what left the kit in this frame, and record its slot."""
     kit = state.kit
     last = view.T_table_from(before) @ state.T_table_kit
@@ -77,20 +76,20 @@ def _follow(state: _Disassembly, before: Heightmap, view: Heightmap, index: int,
     if state.stands:
         poses = [T for ways in locate(Pattern(kit, kit.heights, kit.heights, state.extent, True), view) for T in ways]
     if not poses:
-        raise _Unclear(index, f"{name} does not show the kit of the frame before it", located=False)
+        raise _KitLostError(f"{name} does not show the kit of the frame before it")
     state.T_table_kit = min(poses, key=lambda T: _travel(state, invert(last) @ T))
     now = relief_of(view, state.T_table_kit, kit.origin, kit.seen.shape, kit.cell)
     now = levelled(now, kit, state.extent)
-    gone = _departures(state, now)
+    gone, arrived = _departures(state, now), risen(kit, now)
+    put_in = (arrived & state.extent & (kit.heights > kit.least_step)).sum() * kit.cell**2 > 2 * LEAST_AREA
+    if put_in and not (gone and state.stands):
+        raise InputError(f"in {name}, nothing has left the kit and something was put on it: start from the filled kit")
     if len(gone) != 1:
         what = f"{len(gone)} things have" if gone else "nothing has"
-        raise _Unclear(
-            index, f"in {name}, {what} left the kit since the frame before: take out one part for each frame"
-        )
+        raise InputError(f"in {name}, {what} left the kit since the frame before: take out one part for each frame")
     window, mask = gone[0]
-    arrived = risen(kit.crop(window), now.crop(window))
-    if (grown(mask, 0.005 / kit.cell) & arrived).sum() * kit.cell**2 > LEAST_AREA / 2:
-        raise _Unclear(index, f"in {name}, a hand or a moved part covers the place that was emptied")
+    if (grown(mask, 0.005 / kit.cell) & arrived[window]).sum() * kit.cell**2 > LEAST_AREA / 2:
+        raise InputError(f"in {name}, a hand or a moved part covers the place that was emptied")
     slot = _slot(kit.crop(window), now.crop(window), mask)
     state.slots.append(_with_set_down_part(slot, state, before, view))
     emptied = grown(mask, SNUG / kit.cell) & (now.seen[window] | mask)
@@ -106,6 +105,7 @@ def _travel(state: _Disassembly, motion: Pose) -> float:
 def _departures(state: _Disassembly, now: Relief) -> list[tuple[Window, Array]]:
     kit, found = state.kit, []
     left, cells = risen(now, kit) & state.extent, LEAST_AREA / kit.cell**2
+    inner = shrunk(state.extent, 0.005 / kit.cell)
     things = components(grown(left, 0.004 / kit.cell), cells, MARGIN + int(0.02 / kit.cell))
     for window, near in sorted(things, key=lambda thing: -np.count_nonzero(thing[1])):
         if (core := left[window] & near).sum() < cells / 2:
@@ -116,7 +116,7 @@ def _departures(state: _Disassembly, now: Relief) -> list[tuple[Window, Array]]:
         left[window] &= ~grown(mask, 0.004 / kit.cell)
         if (mask & state.intruders[window]).any():
             kit.heights[window][mask] = now.heights[window][mask]
-        else:
+        elif np.mean(inner[window][mask]) > 0.5:  # Otherwise it is the kit's own edge, measured differently.
             whole = np.zeros_like(left)
             whole[window] = mask
             found += components(whole, 1, MARGIN + int(SNUG / kit.cell))
@@ -124,8 +124,7 @@ def _departures(state: _Disassembly, now: Relief) -> list[tuple[Window, Array]]:
 
 
 def _slot(before: Relief, after: Relief, mask: Array) -> Slot:
-    thickness = before.heights - after.heights
-    outline = trace_rim(before, thickness, mask)
+    outline = trace_rim(before, before.heights - after.heights, mask)
     return Slot(before, after, mask, outline, _snug_rim(after, mask, outline), ())
 
 
@@ -145,7 +144,7 @@ def _snug_rim(empty: Relief, mask: Array, outline: Outline) -> Outline | None:
         return None
     rim = trace_rim(empty, depths, hollows[0])
     room = outline.distance(rim.points)[0]
-    return rim if np.mean((room > -0.002) & (room < SNUG - 0.001)) > 0.9 else None
+    return rim if np.mean((room > -0.002) & (room < SNUG)) > 0.85 else None
 
 
 def _with_set_down_part(slot: Slot, state: _Disassembly, before: Heightmap, view: Heightmap) -> Slot:
@@ -162,6 +161,11 @@ def _with_set_down_part(slot: Slot, state: _Disassembly, before: Heightmap, view
     return slot
 
 
+def _rounded(relief: Relief) -> Relief:
+    """To well below any camera's noise, which makes the file three times smaller."""
+    return replace(relief, heights=np.round(relief.heights * 2**15) / 2**15, look=np.round(relief.look * 64) / 64)
+
+
 def _recipe(state: _Disassembly, views: list[Heightmap], names: list[str]) -> Recipe:
     kit, slots = state.kit, state.slots[::-1]
     owner = np.full(kit.seen.shape, -1, np.int32)
@@ -175,8 +179,9 @@ def _recipe(state: _Disassembly, views: list[Heightmap], names: list[str]) -> Re
     if not state.stands:
         extent = cv2.distanceTransform((~hull(owner >= 0)).view(np.uint8), cv2.DIST_L2, 3) * kit.cell < AROUND
     intensity = all(view.source.frame.intensity is not None for view in views)
-    recipe = Recipe(kit, extent, slots, intensity)
+    slots = [replace(slot, filled=_rounded(slot.filled), empty=_rounded(slot.empty)) for slot in slots]
+    recipe = Recipe(_rounded(kit), extent, slots, intensity)
     if not recipe.stands and np.abs(shading(kit.look, extent)[extent]).mean() < 0.0003:
         message = f"{names[-1]} shows no kit, in depth or in intensity, so it could not be found again"
-        raise _Unclear(len(views), message)
+        raise InputError(message)
     return recipe

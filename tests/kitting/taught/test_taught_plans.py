@@ -1,0 +1,110 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from support import both_sensors
+from taught_kits import MOVED_TO, SLOTS, SPOTS, errors, scene, taught
+
+import snugfit
+from snugfit.geometry.poses import apply, invert, lifted, planar, rigid, rotation_angle
+from snugfit.synthetic import shapes
+from snugfit.synthetic.bench import Bench
+from snugfit.synthetic.mesh import join
+from snugfit.synthetic.render import render
+from snugfit.synthetic.solids import flat_solid
+
+
+def states(bench, recipe):
+    return [slot.state for slot in snugfit.check(render(bench), recipe).slots]
+
+
+@both_sensors
+def test_fills_the_kit_at_a_new_pose_in_order_with_prints_the_taught_way(sensor):
+    plan = snugfit.plan(render(scene((), range(4), MOVED_TO, sensor), sensor), taught(sensor))
+    assert plan.complete and len(plan.steps) == 4
+    for index, step in enumerate(plan.steps):
+        shift, turn, height = errors(step, index)
+        assert shift < 0.6 * sensor.clearance and height < 0.003
+        assert turn < 0.12 or (index == 1 and turn > np.pi - 0.05)  # The lid is plain.
+
+
+def test_skips_filled_slots_and_never_covers_an_empty_one(recipe):
+    plan = snugfit.plan(render(scene([2], [1, 3], MOVED_TO)), recipe)
+    assert len(plan.steps) == 1 and errors(plan.steps[0], 3)[0] < 0.001 and not plan.complete
+    assert "must wait" in plan.withheld[0].reason
+
+
+def test_a_full_kit_is_complete_and_another_kit_is_not_taken_for_it(recipe):
+    assert snugfit.plan(render(scene(range(4), (), MOVED_TO)), recipe).complete
+    other = Bench()
+    other.add(shapes.rectangle(0.15, 0.2, 0.012), MOVED_TO)
+    plan = snugfit.plan(render(other), recipe)
+    assert not plan.complete and "not in view" in plan.reason
+
+
+@pytest.mark.parametrize("degrees", [10, 23])
+def test_a_tilted_part_is_set_down_level(recipe, degrees):
+    shape, seat, floor = SLOTS[3]
+    mesh = flat_solid(shape.area, shape.height).mesh.shaded(0.75)
+    T = lifted(SPOTS[3]) @ rigid(Rotation.from_rotvec([0.6, 0.8, 0] * np.array(np.radians(degrees))).as_matrix(), 0)
+    T[2, 3] -= mesh.placed(T).vertices[:, 2].min()
+    (step,) = snugfit.plan(render(join([scene([0, 1, 2], (), MOVED_TO).mesh(), mesh.placed(T)])), recipe).steps
+    off = invert(lifted(MOVED_TO @ seat, floor + 0.002)) @ step.motion @ T
+    assert rotation_angle(off) < 0.03 and np.abs(apply(off, mesh.vertices) - mesh.vertices).max() < 0.0015
+    assert step.approach @ T[:3, 2] < -0.995
+
+
+@pytest.mark.parametrize(
+    ("index", "stranger", "reason"),
+    [
+        (3, SLOTS[3][0].mirrored(), "upside down"),
+        (2, replace(SLOTS[2][0], printed=False), "upside down"),
+        (2, replace(SLOTS[2][0], height=0.02), "thicker"),
+        (3, SLOTS[3][0].scaled(1.12), ""),
+    ],
+)
+def test_a_look_alike_is_left_with_the_reason(recipe, index, stranger, reason):
+    bench = scene(set(range(4)) - {index}, (), MOVED_TO)
+    bench.add(stranger, SPOTS[index])
+    plan = snugfit.plan(render(bench), recipe)
+    assert plan.steps == [] and reason in (plan.leftover_parts + plan.withheld)[0].reason
+
+
+def test_with_no_intensity_a_printed_part_is_withheld(recipe):
+    frame = render(scene([0, 1], [2, 3], MOVED_TO))
+    plan = snugfit.plan(snugfit.Frame(frame.depth, frame.camera), recipe)
+    assert len(plan.steps) == 1 and "intensity" in plan.withheld[0].reason
+
+
+def test_touching_parts_are_told_apart(recipe):
+    bench = scene([2, 3], (), MOVED_TO)
+    bench.add(SLOTS[1][0], planar(-0.2, 0, 0))
+    bench.add(SLOTS[0][0], planar(-0.17, 0.0426, 0))
+    assert snugfit.plan(render(bench), recipe).complete
+
+
+def test_a_finished_kit_passes_with_the_part_under_the_lid_hidden(recipe):
+    inspection = snugfit.check(render(scene(range(4), (), MOVED_TO)), recipe)
+    assert inspection.passed and [slot.state for slot in inspection.slots] == ["hidden", "seated", "seated", "seated"]
+    assert states(scene([0, 2], (), MOVED_TO), recipe) == ["seated", "missing", "seated", "missing"]
+    assert not snugfit.check(render(Bench()), recipe).passed
+
+
+@pytest.mark.parametrize(
+    ("shape", "turn", "rise", "state"),
+    [
+        (SLOTS[2][0], 0, 0.003, "raised"),
+        (SLOTS[2][0], 1.5, 0, "turned"),
+        (shapes.polygon(4, 0.024, 0.014), 0, 0, "wrong part"),
+        (shapes.polygon(6, 0.006, 0.005), 0, 0, "wrong part"),
+        (shapes.rectangle(0.07, 0.06, 0.01), 0, 0.07, "hidden"),
+    ],
+)
+def test_each_fault_is_named_and_blocks_the_slot(recipe, shape, turn, rise, state):
+    bench, (_, seat, floor) = scene([0, 1, 3], [2], MOVED_TO), SLOTS[2]
+    bench.add(shape, MOVED_TO @ seat @ planar(0, 0, turn), base=floor + rise)
+    frame = render(bench)
+    inspection, plan = snugfit.check(frame, recipe), snugfit.plan(frame, recipe)
+    assert inspection.slots[2].state == state and not inspection.passed
+    assert plan.steps == [] and not plan.complete
