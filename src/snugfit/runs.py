@@ -23,7 +23,6 @@ from snugfit.synthetic.cup import random_grip
 from snugfit.synthetic.mesh import Mesh
 from snugfit.synthetic.solids import Solid, resting_solids
 
-RECIPE = "recipe.snug"
 LARGEST_PART = 0.045  # The radius to which larger meshes are scaled down, so that four fit one simulated tray.
 
 
@@ -50,10 +49,7 @@ class Planning:
     def open_log(self, folder: PathLike) -> log.RunLog:
         box, model = as_box(self.workspace), self.model and str(Path(self.model).resolve())
         settings = asdict(replace(self, recipe=None)) | {"workspace": box, "model": model}
-        opened = log.RunLog(Path(folder), settings)
-        if self.recipe is not None:
-            self.recipe.save(opened.folder / RECIPE)
-        return opened
+        return log.RunLog(Path(folder), settings, self.recipe)
 
 
 def run(
@@ -82,7 +78,7 @@ def run(
 def replay(folder: PathLike) -> list[log.Replayed]:
     """Plan a log's frames again with the settings of its run."""
     with reading(Path(folder) / log.INDEX, "a run's log"):
-        planning, recipe = Planning(**log.read_log(folder)[0]), Path(folder) / RECIPE
+        planning, recipe = Planning(**log.read_log(folder)[0]), Path(folder) / log.RECIPE
         return log.replay(folder, replace(planning, recipe=read_recipe(recipe) if recipe.exists() else None))
 
 

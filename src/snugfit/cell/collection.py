@@ -10,7 +10,7 @@ import numpy as np
 
 from snugfit.cell.disassembly import Disassembly
 from snugfit.cell.loop import attempt
-from snugfit.cell.protocol import Cell, Guard, Holding
+from snugfit.cell.protocol import Cell, Guard, Holding, check_cup
 from snugfit.cell.pulls import Puller
 from snugfit.cell.trials import Setup
 from snugfit.cell.workers import in_parallel
@@ -73,6 +73,7 @@ def collect(
     """
     if not 0 <= sink <= MOST_SINK:
         raise InputError(f"sink is in metres, from 0 to {MOST_SINK:g}, so it cannot be {sink:g}")
+    check_cup(cup_diameter)
     guard = Guard(cell, workspace, execute)
     missing, started = _missing(folder, episodes, guard.live), list[Disassembly]()
     result = Collection(kept=episodes - len(missing))

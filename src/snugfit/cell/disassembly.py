@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from snugfit.cell.looks import Look, label
 from snugfit.cell.protocol import Cell, Guard, Halt
-from snugfit.cell.pulls import Puller, Survey
+from snugfit.cell.pulls import OVERHANG, Puller, Survey
 from snugfit.datasets.episodes import Episode, Pull
 from snugfit.errors import InputError
 from snugfit.geometry.poses import Array, apply, as_numbers, frame_about, invert, rigid
@@ -59,8 +59,7 @@ class Disassembly:
             self.episode.pulls.append(Pull(number, poses.pick, motion, mask))
             back = rigid(np.eye(3), RELEASE_HEIGHT * look.up) @ poses.pick
             self.returns.append(ToolPoses(poses.above_place, motion @ poses.pick, poses.above_pick, back))
-            # A part that was pinned may be free now, so only the misses on the kit's own deck stay barred.
-            misses[:] = [miss for miss in misses if np.linalg.norm(miss - point) > survey.reach(point)]
+            misses[:] = [miss for miss in misses if not _freed(survey, point, miss)]
             survey, in_a_row = Survey(look, self.first, misses, self.cup_diameter), 0
         return self.episode
 
@@ -111,6 +110,12 @@ def disassemble(
 ) -> Episode:
     """Empty the full kits in view, which must be fixed down and alone on the table. Raises `Halt` on a failure."""
     return Disassembly(Guard(cell, workspace, execute), rng, puller).take_apart()
+
+
+def _freed(survey: Survey, pulled: Array, miss: Array) -> bool:
+    """Whether the part that came out may have pinned the one on which the cup failed."""
+    below = (pulled - miss) @ survey.look.up > survey.look.view.least_step
+    return bool(below and np.linalg.norm(pulled - miss) < survey.reach(pulled) + OVERHANG)
 
 
 def _excess(look: Look, other: Look) -> float:

@@ -14,10 +14,11 @@ from snugfit.errors import InputError
 from snugfit.files import PathLike, make_folder, reading, write_atomically
 from snugfit.geometry.poses import apply, as_numbers, as_pose
 from snugfit.kitting.results import Plan, Step
+from snugfit.kitting.taught.recipe import Recipe
 from snugfit.sensing.frame import Frame
 
 FORMAT, VERSION = "snugfit run log", 1
-INDEX = "run.json"
+INDEX, RECIPE = "run.json", "recipe.snug"
 SAME = 0.001  # Stored depth is rounded to 0.1 mm, so a replayed step need only come this close.
 
 
@@ -27,17 +28,18 @@ class RunLog:
 
     folder: Path
     settings: dict[str, Any] = field(default_factory=dict)  # What the planner was given.
+    recipe: Recipe | None = None
     looks: int = field(default=0, init=False)
     events: list[dict[str, Any]] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        self.folder = make_folder(self.folder)
-        if any(self.folder.iterdir()):
-            raise InputError(f"{self.folder} is not empty, and a log is never overwritten")
-        self.finish(None)
+        if self.folder.exists() and (not self.folder.is_dir() or any(self.folder.iterdir())):
+            raise InputError(f"{self.folder} is not an empty folder, and a log is never overwritten")
 
     def look(self, frame: Frame, plan: Plan) -> None:
-        write_numbered_frame(frame, self.folder, self.looks)
+        write_numbered_frame(frame, make_folder(self.folder), self.looks)
+        if self.recipe is not None and self.looks == 0:
+            self.recipe.save(self.folder / RECIPE)
         _write(_plan_file(self.folder, self.looks), plan)
         self.looks += 1
         self.finish(None)
@@ -48,7 +50,7 @@ class RunLog:
 
     def finish(self, outcome: object) -> None:
         content = {"settings": self.settings, "looks": self.looks, "events": self.events, "outcome": outcome}
-        _write(self.folder / INDEX, {"format": FORMAT, "version": VERSION, **content})
+        _write(make_folder(self.folder) / INDEX, {"format": FORMAT, "version": VERSION, **content})
 
 
 @dataclass(frozen=True)

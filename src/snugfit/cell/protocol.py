@@ -17,6 +17,7 @@ from snugfit.sensing.heightmap import Workspace, as_box
 Holding = Literal["no", "yes", "unknown"]
 T = TypeVar("T")
 
+WIDEST_CUP = 0.2
 HOLDING = {"no": "No part is held.", "yes": "A part is held.", "unknown": "A part may be held."}
 
 
@@ -96,6 +97,11 @@ class Guard:
             return method()
         except (Exception, SystemExit) as error:  # A driver may raise anything.
             raise Halt("fault", f"{name}() raised {type(error).__name__}: {error}") from error
+
+
+def check_cup(diameter: float) -> None:
+    if not 0 < diameter <= WIDEST_CUP:
+        raise InputError(f"the cup's diameter is in metres, above 0 and at most {WIDEST_CUP:g}, not {diameter:g}")
 
 
 def load_cell(name: str) -> Cell:

@@ -19,9 +19,12 @@ STEEPEST = 0.45  # Rise over run; a steeper cell ends a face.
 SLOPE_NOISE = 220  # Slope that one metre of the camera's noise adds to that limit.
 TRIED = 0.006  # No second try comes this close to a failed one.
 GROOVE = 0.0003  # A cell this far below its surroundings, beyond the noise, is in the gap round a part.
-DECK_ROOM = 0.01  # A face that reaches the kit's rim is tried only where it is this broad: a flush part may hide there.
+DECK_ROOM = (
+    0.007  # A face that reaches the kit's rim is tried only where it is this broad: a flush part may hide there.
+)
 DECK_TRIED = 0.03
 USUAL_REACH = 0.035  # What is assumed of a part whose face looks smaller.
+UNKNOWN_REACH = 0.06  # And of one whose face is not told from the deck.
 OVERHANG = 0.015  # How far a part is assumed to reach beyond its face.
 
 
@@ -84,12 +87,9 @@ class Survey:
     def reach(self, point: Array) -> float:
         """How far the part under a world point may extend from it."""
         spot = self.look.on_table(point)
-        spans = [
-            np.linalg.norm(face.xy - spot[:2], axis=1).max() + face.room.min()
-            for face in self.faces
-            if face.holds(spot)
-        ]
-        return max([USUAL_REACH, *spans]) + OVERHANG
+        faces = [face for face in self.faces if face.holds(spot)]
+        spans = [np.linalg.norm(face.xy - spot[:2], axis=1).max() + face.room.min() for face in faces if not face.deck]
+        return max([USUAL_REACH, *spans] if spans else [UNKNOWN_REACH]) + OVERHANG
 
     @cached_property
     def faces(self) -> list[Face]:
@@ -114,10 +114,14 @@ def _faces(view: Heightmap, thing: Array, radius: float) -> list[Face]:
     smooth = grown(shrunk(thing & ~edges & (heights > LOWEST), 1), 1)
     room = cv2.distanceTransform(smooth.view(np.uint8), cv2.DIST_L2, 5) * view.cell
     cost = cv2.blur(slope, (7, 7)) - 40 * np.minimum(room, 0.015) - room
-    rim = ~shrunk(filled(thing), (radius + 0.003 + 3 * view.blur) / view.cell)
+    inside = shrunk(filled(thing), (0.002 + 3 * view.blur) / view.cell)
+    hemmed = cv2.blur((inside & ~smooth).astype(np.float32), (int(2 * USUAL_REACH / view.cell),) * 2)
+    rim = ~shrunk(inside, (radius + 0.001) / view.cell)
     faces = []
     for box, mask in components(room > radius, 4):
         xy = view.to_table(np.argwhere(mask)[::2, ::-1] + [box[1].start, box[0].start])
-        measures = heights[box][mask][::2], room[box][mask][::2], cost[box][mask][::2]
-        faces.append(Face(xy, *measures, bool(rim[box][mask].any())))
+        deck = bool(rim[box][mask].any())
+        # A flush part that has merged with the deck lies where most of a groove runs round.
+        costs = (-hemmed - 3 * room if deck else cost)[box][mask][::2]
+        faces.append(Face(xy, heights[box][mask][::2], room[box][mask][::2], costs, deck))
     return faces

@@ -43,13 +43,13 @@ def refuse_options(context: Context, names: tuple[str, ...], why: str) -> None:
 
 
 def make_setup(context: Context, **more: Any) -> "Setup":
+    from snugfit.cell.protocol import check_cup
     from snugfit.cell.trials import Setup
     from snugfit.runs import read_solids
 
     needs_extra("sim")
     given = context.params
-    if not 0 < given["cup_diameter"] <= 0.2:
-        raise InputError(f"--cup-diameter is in metres, above 0 and at most 0.2, not {given['cup_diameter']:g}")
+    check_cup(given["cup_diameter"])
     solids, skipped = read_solids(given["meshes"] or [], given["cup_diameter"])
     if skipped:
         say(f"Left out, since the cup holds on no side: {', '.join(file.name for file in skipped)}")

@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from snugfit.geometry.poses import Pose, invert, rigid
+from snugfit.geometry.poses import Array, Pose, invert, rigid
+from snugfit.sensing.calibration_board import Board
+from snugfit.sensing.camera import Camera
 
 DOWN = np.diag([1.0, -1, -1])
+BOARD_PIXELS = 160  # To a square of the picture that is sampled.
 
 
 class Session(NamedTuple):
@@ -45,3 +49,15 @@ def error_at_table(session: Session, T_mount_camera: Pose) -> float:
     points = np.stack([x, y, 0 * x, 1 + 0 * x]).reshape(4, -1)
     error = session.T_base_camera @ invert(session.T_mount_camera) @ T_mount_camera @ invert(session.T_base_camera)
     return float(np.linalg.norm(error @ points - points, axis=0).mean())
+
+
+def board_image(board: Board, camera: Camera, T_camera_target: Pose) -> Array:
+    """A slightly blurred 8-bit image of the board, on gray."""
+    picture = cv2.GaussianBlur(board.picture(BOARD_PIXELS), (0, 0), 1.5)
+    T = invert(T_camera_target)
+    rays = np.insert(camera.rays, 2, 1, axis=2) @ T[:3, :3].T
+    hits = (T[:3, 3] - rays * (T[2, 3] / rays[..., 2:]))[..., :2]
+    places = hits * BOARD_PIXELS / board.square + (np.array(picture.shape[::-1]) - 1) / 2
+    return cv2.GaussianBlur(
+        cv2.remap(picture, places.astype(np.float32), None, cv2.INTER_LINEAR, borderValue=110), (0, 0), 0.6
+    )
