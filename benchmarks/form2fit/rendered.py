@@ -9,8 +9,10 @@ from functools import cache, partial
 import numpy as np
 import shapely
 
+from snugfit.cell.workers import cores
 from snugfit.datasets.episodes_rendered import render_episode
 from snugfit.form2fit.labels import Lessons
+from snugfit.form2fit.presets import PRESETS
 from snugfit.form2fit.sources import from_episode
 from snugfit.geometry.poses import planar, rigid
 from snugfit.synthetic import kits, outlines
@@ -20,12 +22,15 @@ from snugfit.synthetic.solids import flat_solid
 from snugfit.synthetic.world import LEFT, NoRoomError, lay_out, make_kits
 
 FIVE_KITS = ("blister", "board", "layers", "printed", "tray")
+PER_KIT = PRESETS["small"].changed({"crop": 96, "views": 4})
 MIX = {"board": 0.6, "mixture": 0.1, "blister": 0.08, "tray": 0.17, "layers": 0.05}
 TRAINING_STREAM = 7_000_001  # Keeps the shipped model's kits apart from those of any simulated trial.
 
 
 def in_parallel(work, items, processes=None):
-    with ProcessPoolExecutor(processes or len(os.sched_getaffinity(0)), multiprocessing.get_context("fork")) as pool:
+    """Forked, so that lessons are shared. The variable PROCESSES limits the cores used."""
+    count = processes or int(os.environ.get("PROCESSES", cores()))
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
         return list(pool.map(work, items))
 
 
@@ -50,7 +55,8 @@ def varied_episode(index, preset):
         lessons = from_episode(render_episode(lay_out(made, rng), sensor, rng), preset)
     except NoRoomError:
         return Lessons()
-    lessons.place(preset.strict_order)  # Works out which parts cover which while every core is at hand.
+    # A frame with more parts out teaches more.
+    lessons.examples = [example for example in lessons.examples for _ in example.due(preset.strict_order)]
     return lessons
 
 
@@ -101,9 +107,13 @@ def fixed_episode(index, name, presets, stream):
 
 def fixed_lessons(name, samples, presets, stream):
     """The same episodes for each preset. Training and test take different streams."""
-    count, work = (
-        -(-samples // len(one_kit(name).slots)),
-        partial(fixed_episode, name=name, presets=presets, stream=stream),
-    )
-    work(0)
-    return [joined(parts) for parts in zip(*in_parallel(work, range(count)), strict=True)]
+    episodes = [fixed_episode(index, name, presets, stream) for index in range(-(-samples // len(one_kit(name).slots)))]
+    return [joined(parts) for parts in zip(*episodes, strict=True)]
+
+
+def report(label, score):
+    areas = " ".join(f"{name} {area:.3f}" for name, area in score.areas.items())
+    close = ", ".join(f"{np.sum(score.errors[:, 0] < mm / 1000)} within {mm} mm" for mm in (5, 10))
+    medians = f"{1000 * score.medians['add']:.1f} mm, {score.medians['rotation_deg']:.1f} deg, {score.median_ms:.0f} ms"
+    print(f"{label}: {score.cases} cases, {close}; areas: {areas}; medians: {medians}", flush=True)
+    return score

@@ -1,7 +1,7 @@
 """How many parts the closed loop seats in the simulated cell, with Form2Fit's networks and with geometry.
 
-"unrefined" carries out the networks' own poses whatever their verdict, as the paper does. "untrained" is the refined
-pipeline with random weights. Layered and printed kits are taught first, but in the rows that say "no recipe".
+"unrefined" tries each of the networks' own poses once, whatever its verdict, as the paper does. "untrained" is the
+refined pipeline with random weights. Only the group "taught" has recipes.
 """
 
 import argparse
@@ -14,7 +14,8 @@ from pathlib import Path
 from rendered import in_parallel
 
 import snugfit
-from snugfit.cell.trials import Setup, Tally, run_trial
+from snugfit.cell.loop import RETRIES, run
+from snugfit.cell.trials import Setup, Tally, drive_trial
 
 PLAIN = ("blister", "board", "tray")
 GROUPS = {
@@ -46,11 +47,11 @@ def trial(task):
     planner, setups = planner_for(method), GROUPS[group]
     setup = replace(setups[index * len(setups) // args.episodes], physics=args.physics)
 
-    def teacher(frames):
-        return partial(planner, recipe=snugfit.teach(frames)), None
+    def drive(cell, lesson):
+        taught = planner if lesson is None else partial(planner, recipe=snugfit.teach(lesson))
+        return run(cell, taught, retries=0 if method == "unrefined" else RETRIES)
 
-    retries = {"retries": 0} if method == "unrefined" else {}
-    return run_trial(setup, args.seed, index, planner, teacher if group == "taught" else None, **retries)
+    return drive_trial(setup, args.seed, index, drive, teach=group == "taught")
 
 
 def write_untrained(folder):
@@ -80,7 +81,7 @@ if __name__ == "__main__":
             in_parallel(write_untrained, [untrained])
         for method in args.methods:
             for group in args.groups:
-                if (group, method) == ("taught", "unrefined"):
+                if method in ("unrefined", "untrained") and group not in list(GROUPS)[:3]:
                     continue
                 trials = in_parallel(trial, [(group, method, index) for index in range(args.episodes)])
                 print(json.dumps({"group": group, "method": method, **asdict(Tally.of(trials))}), flush=True)

@@ -53,6 +53,6 @@ if __name__ == "__main__":
     )  # Whoever fine-tunes it needs neither the variety nor the large batches.
     preset, start = shipped.changed(SETTINGS | changes), time.monotonic()
     lessons = varied_lessons(args.episodes, preset)
-    print(f"{len(lessons.examples)} removals in {time.monotonic() - start:.0f} s", flush=True)
+    print(f"{len(set(lessons.examples))} removals in {time.monotonic() - start:.0f} s", flush=True)
     print(json.dumps(dict(zip(NETWORKS, in_parallel(train_one, NETWORKS, len(NETWORKS)), strict=True))), flush=True)
     save_model(args.out, shipped, {name: for_shipping(name) for name in NETWORKS})

@@ -14,7 +14,6 @@ from snugfit.form2fit.labels import Example
 from snugfit.geometry.poses import Array, Pose, planar
 from snugfit.geometry.raster import grown
 
-ZOOM = 2  # A part is some 30 pixels wide, no more than one ORB patch.
 PATCH = 31
 TRIALS = 500
 INLIER = 2.0  # Pixels.
@@ -27,6 +26,7 @@ class Features(NamedTuple):
 
 class OrbPose:
     def __init__(self, training: Sequence[Example]) -> None:
+        # Heightmaps have one scale, and far less contrast than photographs.
         self._orb = cv2.ORB_create(200, nlevels=1, edgeThreshold=PATCH // 2, patchSize=PATCH, fastThreshold=5)
         self._matcher = cv2.BFMatcher(cv2.NORM_HAMMING)
         described = [(self._describe(example), example.removed[-1].T_seat_part) for example in training]
@@ -51,11 +51,10 @@ class OrbPose:
         sight, described = example.sight, []
         for mask in (grown(spots(sight, example.removed[-1].pixels), 2), sight.kit):
             gray = (255 * sight.image[..., 0].astype(np.float32) * mask).astype(np.uint8)
-            gray = cv2.resize(np.pad(gray, PATCH), None, fx=ZOOM, fy=ZOOM, interpolation=cv2.INTER_CUBIC)
-            points, descriptors = self._orb.detectAndCompute(gray, None)
+            points, descriptors = self._orb.detectAndCompute(np.pad(gray, PATCH), None)
             if len(points) < 2:
                 return []
-            xy = (np.array([point.pt for point in points]) + 0.5) / ZOOM - 0.5 - PATCH
+            xy = np.array([point.pt for point in points]) - PATCH
             described.append(Features(xy @ [1, 1j], descriptors))
         return described
 

@@ -38,7 +38,7 @@ def heat_sample(marks: Marks, side: int, preset: Preset, rng: np.random.Generato
         spot = apply(T, rng.choice(discs)) if len(discs) else rng.dirichlet(np.full(len(kept), 0.3)) @ kept
         kept = spot + np.array([[-1], [1]]) * side / 5
     low = -kept.min(0)
-    T = planar(*(low + rng.random(2) * (side - 1 - kept.max(0) - low)), 0) @ T
+    T[:2, 2] = low + rng.random(2) * (side - 1 - kept.max(0) - low)
     labels, weights = np.zeros((side, side), np.uint8), np.ones((side, side), np.float32)
     unknown = apply(T, marks.unknown)
     x, y = np.rint(unknown[inside(unknown, side)]).astype(int).T
@@ -106,10 +106,10 @@ def _views(example: Example, focus: Removed, side: int, preset: Preset, rng: np.
     if 2 * radius > side:
         centre, radius = _circle(apply(stretch, focus.seat))
     centre = centre + apply(planar(0, 0, rng.uniform(0, 2 * np.pi)), np.array([rng.random(), 0])) * (side / 2 - radius)
-    first, steps = rng.uniform(0, 2 * np.pi), np.arange(preset.rotations)
+    first, steps = rng.uniform(0, 2 * np.pi), list(range(preset.rotations))
     if preset.views < preset.rotations:  # Half turns are the likeliest mistakes, so each view comes with its opposite.
         half = preset.rotations // 2
-        steps = (rng.permutation(half)[:, None] + [0, half]).ravel()[: preset.views]
+        steps = (rng.permutation(half)[:, None] + [0, half]).ravel()[: preset.views].tolist()
         if not preset.mosaics:  # The part cannot be turned to meet a view, so a view must meet the part.
             lying = np.linalg.inv(stretch @ focus.T_seat_part)
             first = np.arctan2(lying[1, 0], lying[0, 0]) + (rng.uniform(-0.5, 0.5) - steps[0]) * preset.turn
@@ -122,9 +122,9 @@ def _parts_images(
 ) -> tuple[list[Array], list[Pose]]:
     """The images, and for each part the motion from its pixels into its image."""
     if not preset.mosaics:
-        T = planar(*np.rint(side / 2 - parts[0].centre), 0)
+        T = turning(0, np.rint(parts[0].centre), np.full(2, side // 2))
         return [warp(loose, T, (side, side))], [T] * len(parts)
-    images, tiles, scale = [], [], float(np.linalg.norm(views[0, :2, :2], 2))
+    images, tiles, scale = [], list[Pose](), float(np.linalg.norm(views[0, :2, :2], 2))
     for start in range(0, len(parts), TILES):
         four, image = parts[start : start + TILES], np.zeros((side, side, 2), np.float32)
         size = side // 2 if scale * max(part.radius for part in four) < side / 4 else side

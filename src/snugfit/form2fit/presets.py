@@ -51,8 +51,8 @@ class Preset:
             raise InputError(f"crop must be 0, or a multiple of {2 * STRIDE} from 32 up, not {self.crop}")
         if not 0.0005 <= self.pixel <= 0.01:
             raise InputError(f"pixel is in metres, from 0.0005 to 0.01, so it cannot be {self.pixel:g}")
-        if self.variety > 1 or self.rotations > 360:
-            raise InputError("variety is at most 1, and rotations at most 360")
+        if self.variety > 1 or not 2 <= self.rotations <= 360:
+            raise InputError("variety is at most 1, and rotations are from 2 to 360")
 
     @property
     def turn(self) -> float:
@@ -93,7 +93,7 @@ PRESETS = {
         descriptor=24,
         border=8,
         doubt=0.25,
-        draws=256,
+        draws=16,
         slack=1.0,
         strict_order=False,
         crop=128,

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from snugfit.errors import InputError
+from snugfit.files import make_folder, reading, write_atomically
 from snugfit.form2fit.batches import Sample, heat_sample, matching_sample, side_for, stacked
 from snugfit.form2fit.inference import KIND, load_networks
 from snugfit.form2fit.labels import Lessons
@@ -48,10 +49,10 @@ def train_form2fit(
     """
     if not only or set(only) - set(NETWORKS):
         raise InputError(f"the networks to train are among {', '.join(NETWORKS)}")
-    if start is not None:
-        if start.resolve() == out.resolve():
-            raise InputError(f"{out} holds the model to start from: choose another folder for the new one")
-        _check_start(load_networks(start).preset, preset, start)
+    if start is not None and start.resolve() == out.resolve():
+        raise InputError(f"{out} holds the model to start from: choose another folder for the new one")
+    for folder in _suppliers(out, start):
+        _check_alike(folder, preset, lends=bool(set(load_networks(folder).model.networks) - set(only)))
     outcomes = {}
     for name, epochs in zip(NETWORKS, preset.epochs, strict=True):
         if name not in only:
@@ -90,7 +91,8 @@ def make_job(name: str, lessons: Lessons, preset: Preset, seed: int, start: Path
 
     loss: Callable[..., dict[str, Tensor]] = partial(matching_losses if matching else heat_losses, preset=preset)
     torch.manual_seed(seed)
-    network = make_network(name, preset) if start is None else read_network(name, start)
+    known = start is not None and name in load_networks(start).model.networks
+    network = read_network(name, start) if start and known else make_network(name, preset)
     job = Job(
         network.to(memory_format=torch.channels_last),  # type: ignore[call-overload]
         batch,
@@ -104,18 +106,24 @@ def make_job(name: str, lessons: Lessons, preset: Preset, seed: int, start: Path
 
 
 def adam(parameters: Any, preset: Preset) -> torch.optim.Optimizer:
-    return torch.optim.Adam(parameters, preset.rate, (0.9, 0.999), weight_decay=preset.weight_decay, fused=True)
+    return torch.optim.Adam(parameters, preset.rate, (0.9, 0.999), weight_decay=preset.weight_decay)
 
 
 def _annealed(step: int, share_done: float) -> float:
     return min((step + 1) / WARM_UP_STEPS, 1.0, 0.01 + 2 * (1 - share_done))
 
 
-def _check_start(theirs: Preset, ours: Preset, start: Path) -> None:
-    for name in ("widths", "dilation", "descriptor"):
-        if getattr(theirs, name) != getattr(ours, name):
+def _suppliers(out: Path, start: Path | None) -> list[Path]:
+    return [folder for folder in (start, out if (out / MANIFEST).exists() else None) if folder]
+
+
+def _check_alike(folder: Path, preset: Preset, lends: bool) -> None:
+    """A model that `lends` whole networks must also have been shown the same kind of image."""
+    theirs = load_networks(folder).preset
+    for name in ("widths", "dilation", "descriptor", *(("pixel", "subtract_background", "rotations") if lends else ())):
+        if (value := getattr(theirs, name)) != getattr(preset, name):
             raise InputError(
-                f"the model in {start} has {name} = {getattr(theirs, name)}, which these settings change: add --scratch"
+                f"the model in {folder} has {name} = {value}: to change that, use --scratch and a new folder"
             )
 
 
@@ -131,8 +139,12 @@ def read_network(name: str, folder: Path) -> Network:
 def save_model(out: Path, preset: Preset, networks: dict[str, Any], start: Path | None = None) -> None:
     """Networks that are not given come from the model already in `out`, or else from the one in `start`."""
     exported: dict[str, bytes] = {}
-    for folder in (start, out if (out / MANIFEST).exists() else None):
-        exported |= load_networks(folder).model.networks if folder else {}
+    for folder in _suppliers(out, start):
+        exported |= load_networks(folder).model.networks
+    for name in exported.keys() - networks.keys():
+        if start and not (out / name / CHECKPOINT).exists():  # So that the new model can be started from in its turn.
+            with reading(start / name / CHECKPOINT, "a checkpoint") as path:
+                write_atomically(make_folder(out / name) / CHECKPOINT, path.read_bytes())
     write_model(out, KIND, asdict(preset), exported | {name: export(name, each) for name, each in networks.items()})
 
 
