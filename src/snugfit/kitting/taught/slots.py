@@ -59,12 +59,9 @@ def _pattern(recipe: Recipe) -> Pattern:
 
 def risen(low: Relief, high: Relief, wander: float = 1.0) -> Array:
     """The cells of `high` that noise, wandering edges and moving shadows cannot have lifted above `low`."""
-    reach = wander * (0.001 + 1.2 * max(low.blur, high.blur, low.noise, high.noise)) / low.cell
-    step = 1.2 * max(low.least_step, high.least_step)
-    sure = (cv2.erode(high.heights, disc(reach)) > low.heights + step) | (
-        high.heights > cv2.dilate(low.heights, disc(reach)) + step
-    )
-    return grown(shrunk(sure & low.seen & high.seen, 1.5), 1.5)
+    near = disc(wander * (0.001 + 1.2 * max(low.blur, high.blur, low.noise, high.noise)) / low.cell)
+    least = np.maximum(cv2.erode(high.heights, near) - low.heights, high.heights - cv2.dilate(low.heights, near))
+    return grown(shrunk((least > 1.2 * max(low.least_step, high.least_step)) & low.seen & high.seen, 1.5), 1.5)
 
 
 def thing_between(low: Relief, high: Relief, core: Array) -> Array:
@@ -72,10 +69,11 @@ def thing_between(low: Relief, high: Relief, core: Array) -> Array:
     rise = high.heights - low.heights
     noise, width = max(low.noise, high.noise), (0.0007 + 0.7 * low.blur) / low.cell
     skirt = max(min(0.3 * float(np.quantile(rise[core], 0.7)), 0.0003 + 2.8 * noise), 0.0003 + 2 * noise)
-    thick = grown(shrunk(cv2.blur(rise, (3, 3)) > skirt, width), width) | core
+    thick = grown(shrunk(cv2.medianBlur(rise, 5) > skirt, width), width) | core
     # Beyond the core's own slope, a small patch is noise and a broad one is a thin stretch of the thing.
     near = grown(core, 2 + 2.5 * low.blur / low.cell)
-    thick = np.any([thick & near, *pieces(thick & ~near, (12 * noise) ** 2 * 1.5 / low.cell**2)], axis=0)
+    beyond = grown(shrunk(thick, width + 1.5), width + 2) & thick & ~near
+    thick = np.any([thick & near, *pieces(beyond, max(LEAST_AREA / 2, (15 * noise) ** 2) / low.cell**2)], axis=0)
     joined = shrunk(grown(thick, 1 + low.blur / low.cell), 1 + low.blur / low.cell) | thick
     return filled(max(pieces(joined, 1), key=lambda piece: np.count_nonzero(piece & core)))
 
