@@ -26,6 +26,8 @@ RADIUS = 0.08  # Metres. Every shape is scaled to this for the camera, since a f
 VARIANTS_A_SHARD = 25
 CACHED_MESHES = 128
 SAMPLED, KEPT, NOISE, MOST_NOISE, MOST_TURN_DEG, MOST_SHIFT = 1024, 768, 0.01, 0.05, 45.0, 0.5  # The supplement's.
+# A shape's sampled pairs, and how often each is listed. Easy pairs teach the hard ones faster than those do alone.
+MIXED = [("independent", 2)] * 4 + [("renoised", 6), ("modelnet", 6)] * 2
 
 _LENS = Camera(128, 128, np.array([[KINECT.focal, 0, 63.5], [0, KINECT.focal, 63.5], [0, 0, 1]]))
 
@@ -55,8 +57,9 @@ def photograph(scene: Mesh, camera: Camera, sensor: Sensor, rng: np.random.Gener
 def mesh_groups(name: str, mesh: Mesh, selection: Selection, rng: np.random.Generator) -> list[Group]:
     """`mesh` fills the unit ball."""
     if selection.protocol == "mixed":
-        kinds = ["independent"] * 4 + ["renoised", "modelnet"] * 2
-        return [_seen(name, mesh, selection, rng), _sampled(name, mesh, kinds, rng)]
+        seen, sampled = _seen(name, mesh, selection, rng), _sampled(name, mesh, [kind for kind, _ in MIXED], rng)
+        listed = np.repeat(np.arange(len(MIXED)), [times for _, times in MIXED])
+        return [seen, replace(sampled, pairs=sampled.pairs[listed], truths=sampled.truths[listed])]
     if selection.protocol in (None, "camera"):
         return [_seen(name, mesh, selection, rng)]
     return [_sampled(name, mesh, [str(selection.protocol)] * VIEWS * selection.per_view, rng)]
