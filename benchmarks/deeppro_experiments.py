@@ -1,6 +1,6 @@
 """Short runs of the DeepPRO supplement's experiments, each trained from scratch with the `small` preset.
 
-    python benchmarks/deeppro_experiments.py LMO ROOMS.npz RUNS [--steps 2000] [--jobs 12]
+    python benchmarks/deeppro_experiments.py LMO ROOMS.npz RUNS [--steps 240] [--batch 32] [--jobs 1]
 
 LMO is a BOP folder with the eight Linemod-Occluded models and their test poses; depth is rendered from those.
 ROOMS.npz holds 3DMatch pairs. Finished runs in RUNS are scored again without training.
@@ -12,27 +12,39 @@ import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from snugfit.datasets.pair_sets import read_cases
-from snugfit.datasets.pairs import Case, Selection, read_pair_file
+from snugfit.datasets.pair_sets import open_pairs
+from snugfit.datasets.pairs import Case, Group, Selection, read_pair_file
 from snugfit.deeppro.bank import Bank, build_bank
 from snugfit.deeppro.presets import PRESETS
-from snugfit.deeppro.train import Course, load_bank, train_deeppro
-from snugfit.evaluation.registration import evaluate, own_method, spread, summarise
+from snugfit.deeppro.train import Course, train_deeppro
+from snugfit.evaluation.registration import Answer, evaluate, own_method, spread, summarise
+from snugfit.registration.prepare import scattered
 from snugfit.training.loop import Run
 
 OBJECTS = {1: "ape", 5: "can", 6: "cat", 8: "driller", 9: "duck", 10: "eggbox", 11: "glue", 12: "holepuncher"}
 SEEDED = 6  # The object that is left out three times.
 LOOSE_PX = 3
+SCORED_PAIRS = 60  # Of each object.
 Results = dict[str, dict[str, float]]
 
 
-def fit(bank: Bank, course: Course, run: Run) -> dict[str, float]:
-    return train_deeppro(bank, course, run).validation
+@cache
+def rendered(lmo: Path, per_view: int, loose_px: int) -> list[Group]:
+    return [
+        group
+        for shard in open_pairs(lmo, Selection(per_view=per_view, render=True, loose_px=loose_px))
+        for group in shard()
+    ]
+
+
+def banked(groups: list[Group], course: Course) -> Bank:
+    return build_bank([lambda: groups], PRESETS[course.preset].points)
 
 
 def scored(name: str, cases: list[Case], model: Path) -> Results:
@@ -40,28 +52,34 @@ def scored(name: str, cases: list[Case], model: Path) -> Results:
     return {f"{name} {kind}": summarise(evaluate(cases, method).scores) for kind, method in methods.items()}
 
 
-def leave_one_out(lmo: Path, number: int, run: Run) -> Results:
-    name, tested = f"{OBJECTS[number]} seed {run.seed}", Selection(render=True, only=(number,))
-    bank = load_bank([lmo], Selection(render=True, leave_out=(number,), per_view=40), Course())
-    results = {f"{name} training": fit(bank, Course(), run)}
-    for masks, pixels in (("true", 0), ("loose", LOOSE_PX)):
-        results |= scored(f"{name} {masks}", list(read_cases(lmo, replace(tested, loose_px=pixels))), run.folder)
-    return results
+def leave_one_out(lmo: Path, number: int, course: Course, run: Run) -> Results:
+    name, held = f"{OBJECTS[number]} seed {run.seed}", f"object{number}"
+    train_deeppro(banked([group for group in rendered(lmo, 40, 0) if group.name != held], course), course, run)
+    results: Results = {}
+    for masks, pixels in (("true", 0), ("loose", LOOSE_PX))[: 1 if run.seed else 2]:
+        cases = [case for group in rendered(lmo, 1, pixels) if group.name == held for case in group.cases()]
+        cases = [cases[i] for i in scattered(len(cases), SCORED_PAIRS)]
+        results |= scored(f"{name} {masks}", cases, run.folder)
+    return results | {f"{name} before": summarise(evaluate(cases, lambda _: Answer(np.eye(4))).scores)}
 
 
-def rooms(path: Path, run: Run) -> Results:
-    """Trained on the first half of the pairs, and scored on both halves."""
+def rooms(path: Path, course: Course, run: Run) -> Results:
+    """Trained on the first half of the pairs as they are, and scored on both halves."""
     (group,) = read_pair_file(path)
     half, cases = len(group.pairs) // 2, list(group.cases())
-    first = replace(group, pairs=group.pairs[:half], truths=group.truths[:half])
-    fit(build_bank([lambda: [first]], PRESETS["small"].points), Course(), run)
+    train_deeppro(banked([replace(group, pairs=group.pairs[:half], truths=group.truths[:half])], course), course, run)
     return scored("rooms seen", cases[:half], run.folder) | scored("rooms unseen", cases[half:], run.folder)
 
 
 def overfit(lmo: Path, run: Run) -> Results:
-    course = Course("paper", batch=32, augment=False)
-    bank = load_bank([lmo], Selection(render=True, only=(SEEDED,)), course)
-    return {"paper preset on 8 pairs": fit(replace(bank, pairs=bank.pairs[:8], truths=bank.truths[:8]), course, run)}
+    """It ends with batch norm frozen, since the statistics of so small a batch are not those that it keeps."""
+    course, (group, *_) = Course("paper", batch=4, augment=False), rendered(lmo, 1, 0)
+    bank = banked([replace(group, pairs=group.pairs[:4], truths=group.truths[:4])], course)
+    start = train_deeppro(bank, course, replace(run, folder=run.folder / "untrained", steps=0)).validation
+    train_deeppro(bank, course, run)
+    frozen = replace(run, folder=run.folder / "frozen", steps=(run.steps or 0) // 2, freeze_batch_norm=True)
+    end = train_deeppro(bank, replace(course, rate=5e-5, start_from=run.folder), frozen).validation
+    return {"paper preset untrained": start, "paper preset on 4 pairs": end}
 
 
 def alone(experiment: Callable[[], Results]) -> Results:
@@ -73,20 +91,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("lmo", "rooms", "runs"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=240)
+    parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--jobs", type=int, default=1, help="experiments at a time")
     parser.add_argument("--only", nargs="+", help="names of runs, such as cat-0 rooms paper")
     args = parser.parse_args()
 
     def run(name: str, seed: int = 0, share: int = 1) -> Run:
-        return Run(args.runs / name, args.steps // share, seed=seed, resume=True, validate_every=args.steps)
+        return Run(args.runs / name, args.steps // share, seed=seed, resume=True)
 
+    course = Course(batch=args.batch, rate=2e-3)
     held = [(number, 0) for number in OBJECTS] + [(SEEDED, 1), (SEEDED, 2)]
     experiments = {
-        f"{OBJECTS[n]}-{s}": partial(leave_one_out, args.lmo, n, run(f"{OBJECTS[n]}-{s}", s)) for n, s in held
+        f"{OBJECTS[n]}-{s}": partial(leave_one_out, args.lmo, n, course, run(f"{OBJECTS[n]}-{s}", s)) for n, s in held
     }
-    experiments["rooms"] = partial(rooms, args.rooms, run("rooms", share=3))
-    experiments["paper"] = partial(overfit, args.lmo, run("paper", share=4))
+    experiments["rooms"] = partial(rooms, args.rooms, replace(course, augment=False), run("rooms", share=2))
+    experiments["paper"] = partial(overfit, args.lmo, run("paper", share=2))
     results: Results = {}
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
         for found in pool.map(alone, [experiments[name] for name in args.only or experiments]):

@@ -12,14 +12,15 @@ import itertools
 import json
 import multiprocessing
 import os
+import signal
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from snugfit.datasets.pair_sets import read_cases
 from snugfit.datasets.pairs import Case, Selection
@@ -28,7 +29,7 @@ from snugfit.geometry.poses import Array, Pose, rigid
 from snugfit.registration.prepare import scattered
 
 VOXELS = (0.001, 0.01, 0.1)  # The supplement's.
-GO_ICP_SECONDS = 10.0
+GO_ICP_SECONDS = 5.0  # Of processor time.
 GO_ICP_NODES = 100  # The supplement's 300 would take 27 times as long to fill.
 
 
@@ -50,38 +51,11 @@ def icp(source: Array, target: Array, plane: bool, voxel: float, reach: float) -
     return o3r.registration_icp(oriented(source, voxel), oriented(target, voxel), reach, start, step).transformation
 
 
-def described(source: Array, target: Array, voxel: float, neighbours: int = 100) -> tuple[list[Any], list[Any]]:
-    """Both clouds, and their FPFH features."""
-    import open3d as o3d
-
-    clouds = [oriented(points, voxel) for points in (source, target)]
-    near = o3d.geometry.KDTreeSearchParamHybrid(5 * voxel, neighbours)
-    return clouds, [o3d.pipelines.registration.compute_fpfh_feature(cloud, near) for cloud in clouds]
-
-
-def teaser(source: Array, target: Array, voxel: float, neighbours: int, noise: float, gnc: float) -> Pose:
-    """On mutually nearest FPFH features. `noise` is in voxels."""
-    import teaserpp_python
-
-    clouds, features = described(source, target, voxel, neighbours)
-    gaps = cdist(*(feature.data.T for feature in features), "sqeuclidean")
-    partners = gaps.argmin(1)
-    mutual = np.flatnonzero(gaps.argmin(0)[partners] == np.arange(len(partners)))
-    if len(mutual) < 3:
-        raise ValueError("too few matches")
-    options = teaserpp_python.RobustRegistrationSolver.Params()
-    options.noise_bound, options.estimate_scaling, options.rotation_gnc_factor = noise * voxel, False, gnc
-    options.rotation_cost_threshold = 1e-12
-    solver = teaserpp_python.RobustRegistrationSolver(options)
-    solver.solve(np.asarray(clouds[0].points)[mutual].T, np.asarray(clouds[1].points)[partners[mutual]].T)
-    return rigid(solver.getSolution().rotation, solver.getSolution().translation)
-
-
 def fgr(source: Array, target: Array, voxel: float) -> Pose:
     import open3d as o3d
 
-    o3r = o3d.pipelines.registration
-    clouds, features = described(source, target, voxel)
+    o3r, clouds = o3d.pipelines.registration, [oriented(points, voxel) for points in (source, target)]
+    features = [o3r.compute_fpfh_feature(c, o3d.geometry.KDTreeSearchParamHybrid(5 * voxel, 100)) for c in clouds]
     options = o3r.FastGlobalRegistrationOption(maximum_correspondence_distance=0.02, decrease_mu=True)
     return o3r.registration_fgr_based_on_feature_matching(*clouds, *features, options).transformation
 
@@ -121,13 +95,14 @@ def joint(source: Array, target: Array, iterations: int) -> Pose:
 
 def go_icp(source: Array, target: Array, trim: float) -> Pose:
     """In a process of its own, since its search cannot be interrupted."""
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        return pool.apply_async(_go_icp, (source[:500], target, trim)).get(GO_ICP_SECONDS)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(_go_icp, source[:500], target, trim).result()
 
 
 def _go_icp(source: Array, target: Array, trim: float) -> Pose:
     import py_goicp
 
+    signal.setitimer(signal.ITIMER_PROF, GO_ICP_SECONDS)  # Ends the process, which counts as a refusal.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     solver, turns, shifts = py_goicp.GoICP(), py_goicp.ROTNODE(), py_goicp.TRANSNODE()
     turns.a = turns.b = turns.c = -np.pi
@@ -158,11 +133,6 @@ PEERS = {
     "gmm": Peer("probreg", partial(in_unit_cube, gmm, 800), {"components": (100, 400)}),
     "jrmpc": Peer("jrmpc", partial(in_unit_cube, joint, 500), {"iterations": (100,)}),
     "go-icp": Peer("py_goicp", partial(in_unit_cube, go_icp, 4000), {"trim": (0.0, 0.01, 0.1)}),
-    "teaser": Peer(
-        "teaserpp_python",
-        teaser,
-        {"voxel": (0.002, 0.004, 0.01), "neighbours": (50, 100), "noise": (0.5, 1.0), "gnc": (1.4, 2.0)},
-    ),
     "kiss-matcher": Peer("kiss_matcher", kiss, {"voxel": (0.002, 0.003, 0.005, 0.01)}),
 }
 OURS = {
@@ -176,7 +146,7 @@ OURS = {
 def answer(peer: Peer, setting: dict[str, Any], case: Case) -> Answer:
     try:
         T = np.array(peer.solve(case.source.points, case.target.points, **setting))
-    except (RuntimeError, ValueError, multiprocessing.TimeoutError):
+    except (RuntimeError, ValueError):
         return Answer(None)
     return Answer(T if np.isfinite(T).all() and abs(np.linalg.det(T) - 1) < 0.01 else None)
 

@@ -15,6 +15,7 @@ from snugfit.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
     from snugfit.evaluation.registration import Evaluation
+    from snugfit.training.loop import Outcome
 
 DATA_HELP = "A folder of meshes, a BOP set, posed depth sequences, ModelNet40, 3DMatch scenes or an .npz of pairs."
 Split = Annotated[str, Option(help="Of a BOP set or ModelNet40.")]
@@ -67,31 +68,22 @@ def train(
     run = Run(out, steps or 0, minutes, seed, device, resume, workers, freeze_batch_norm=freeze_batch_norm)
     common = Selection("test", protocol, per_view, max_angle_deg, render, loose_px, depth_scale)
     announce_compiling()
-    bank = load_bank(
-        data, replace(common, split=split, leave_out=tuple(leave_out or ()), variants=variants), course, workers
-    )
-    held_out = (
-        load_bank([validate], replace(common, only=tuple(leave_out or ())), course, workers) if validate else None
-    )
-    team = join(device)
+    trained = replace(common, split=split, leave_out=tuple(leave_out or ()), variants=variants)
+    bank, tested = load_bank(data, trained, course, workers), replace(common, only=trained.leave_out)
+    held_out = load_bank([validate], tested, course, workers) if validate else None
+    processes = join(device).size
     if steps is None:
-        run = replace(
-            run, steps=course.steps(epochs, len(bank), team.size) if epochs is not None or not minutes else None
-        )
-    if team.leads:
-        say(
-            f"Training on {len(bank):,} pairs for "
-            + (f"{minutes:g} minutes" if run.steps is None else f"{run.steps:,} steps")
-        )
-    outcome = train_deeppro(bank, course, run, team.size, held_out)
+        run = replace(run, steps=None if minutes and epochs is None else course.steps(epochs, len(bank), processes))
+    _print_outcome(train_deeppro(bank, course, run, processes, held_out), out, as_json)
+
+
+def _print_outcome(outcome: "Outcome", out: Path, as_json: bool) -> None:
     if outcome.leads and as_json:
-        print_json({"model": str(out), **{key: getattr(outcome, key) for key in _REPORTED}})
+        reported = ("steps", "seconds", "finished", "losses", "validation")
+        print_json({"model": str(out), **{key: getattr(outcome, key) for key in reported}})
     elif outcome.leads:
         print(f"Wrote {out} after {outcome.steps:,} steps." + ("" if outcome.finished else " Go on with --resume."))
     raise Exit(0 if outcome.finished else 1)
-
-
-_REPORTED = ("steps", "seconds", "finished", "losses", "validation")
 
 
 def score(
