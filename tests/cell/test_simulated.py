@@ -4,16 +4,17 @@ import trimesh
 from robots import simulated
 
 from snugfit.cell.trials import Setup
-from snugfit.geometry.poses import invert, rigid
+from snugfit.geometry.poses import invert, rigid, yaw
 from snugfit.synthetic.cup import random_grip
 from snugfit.synthetic.mesh import Mesh
 from snugfit.synthetic.solids import resting_solids
 from snugfit.synthetic.world import KINDS
 
 
-def set_down(cell, part, shift):
+def set_down(cell, part, shift, heading=None):
     """Carry a part by the truth to 2 mm over its seat, and `shift` to one side."""
-    grip, heading = random_grip(cell.world.parts[part], cell.rng), cell.rng.uniform(0, 7)
+    grip = random_grip(cell.world.parts[part], cell.rng)
+    heading = cell.rng.uniform(0, 7) if heading is None else heading
     aside = rigid(np.eye(3), [shift * np.cos(heading), shift * np.sin(heading), 0.002])
     assert cell.pick(np.eye(4), cell.world.T_world_parts[part] @ grip)
     cell.place(np.eye(4), aside @ cell.world.T_world_seat(part) @ grip)
@@ -30,7 +31,7 @@ def test_parts_settle_within_their_clearance_and_jam_3_mm_beyond_it(index):
 
 def test_a_jammed_part_tips_into_its_pocket():
     cell = Setup(("layers",)).cell(0, 0)
-    set_down(cell, 0, 0.005)
+    set_down(cell, 0, 0.005, yaw(cell.world.T_world_seat(0)))
     T = cell.world.T_world_parts[0]
     assert T[2, 2] < np.cos(np.radians(3)) and 0.005 < T[2, 3] < cell.world.kits[0].rim
 

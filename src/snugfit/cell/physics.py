@@ -9,9 +9,9 @@ from snugfit.synthetic.kits import MOULD_CELL, Kit, Mould
 from snugfit.synthetic.solids import RELIEF_CELL, Solid
 from snugfit.synthetic.world import World
 
-TIMESTEP = 0.001
+TIMESTEP = 0.0005
 LONGEST = 0.8  # Seconds that a part is given to come to rest.
-BURST = 20  # Steps between two tests for rest.
+BURST = 40  # Steps between two tests for rest.
 AT_REST = 2e-5  # No point of a part at rest moves this far in one burst.
 FRICTION = 1.0  # High, so that a part left on a rim does not slide in by luck.
 STRAY = 0.02  # Things further than this from the released part are left out of the model.
@@ -35,8 +35,9 @@ def settle(world: World, solid: Solid, T_world_part: Pose) -> Pose:
 def _model(world: World, solid: Solid, T_world_part: Pose) -> mujoco.MjModel:
     """MuJoCo collides a mesh as its convex hull, so all shapes come as convex pieces or height fields."""
     spec = mujoco.MjSpec()
-    spec.option.timestep, spec.option.impratio = TIMESTEP, 10
-    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    spec.option.timestep = TIMESTEP
+    # With elliptic cones, a part that lands on the joint between two pieces is sometimes thrown across the table.
+    spec.option.cone = mujoco.mjtCone.mjCONE_PYRAMIDAL
     spec.default.geom.friction, spec.default.geom.solref = [FRICTION, 0, 0], [3 * TIMESTEP, 1]
     spec.default.geom.solimp = [0.98, 0.999, 0.0002, 0.5, 2]
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])

@@ -19,9 +19,7 @@ STEEPEST = 0.45  # Rise over run; a steeper cell ends a face.
 SLOPE_NOISE = 220  # Slope that one metre of the camera's noise adds to that limit.
 TRIED = 0.006  # No second try comes this close to a failed one.
 GROOVE = 0.0003  # A cell this far below its surroundings, beyond the noise, is in the gap round a part.
-DECK_ROOM = (
-    0.007  # A face that reaches the kit's rim is tried only where it is this broad: a flush part may hide there.
-)
+HEMMED = 0.65  # A kit's deck is tried only where grooves run this far round: a flush part may have merged with it.
 DECK_TRIED = 0.03
 USUAL_REACH = 0.035  # What is assumed of a part whose face looks smaller.
 UNKNOWN_REACH = 0.06  # And of one whose face is not told from the deck.
@@ -50,7 +48,7 @@ class Face:
 
     def holds(self, point: Array) -> bool:
         """Whether a point in the table's frame lies on it."""
-        return bool((np.linalg.norm(np.column_stack([self.xy, self.heights]) - point, axis=1) < 0.003).any())
+        return bool((np.linalg.norm(np.column_stack([self.xy, self.heights]) - point, axis=1) < 0.004).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +73,7 @@ class Survey:
             points = self.look.world(face.xy, face.heights)
             usable = self.allowed(points)
             if face.deck:
-                usable &= (face.room > DECK_ROOM) & self._untried(points, DECK_TRIED)
+                usable &= np.isfinite(face.cost) & self._untried(points, DECK_TRIED)
             if tries > 1 + face.deck or not usable.any():
                 continue
             spot = np.where(usable, face.cost, np.inf).argmin()
@@ -114,14 +112,28 @@ def _faces(view: Heightmap, thing: Array, radius: float) -> list[Face]:
     smooth = grown(shrunk(thing & ~edges & (heights > LOWEST), 1), 1)
     room = cv2.distanceTransform(smooth.view(np.uint8), cv2.DIST_L2, 5) * view.cell
     cost = cv2.blur(slope, (7, 7)) - 40 * np.minimum(room, 0.015) - room
-    inside = shrunk(filled(thing), (0.002 + 3 * view.blur) / view.cell)
-    hemmed = cv2.blur((inside & ~smooth).astype(np.float32), (int(2 * USUAL_REACH / view.cell),) * 2)
-    rim = ~shrunk(inside, (radius + 0.001) / view.cell)
-    faces = []
+    skirt = (0.002 + 3 * view.blur) / view.cell
+    inside = shrunk(filled(thing), skirt) & ~grown(
+        shrunk(heights < LOWEST, 0.003 / view.cell), skirt + 0.003 / view.cell
+    )
+    rim, faces = ~shrunk(filled(thing), skirt + (radius + 0.001) / view.cell), []
     for box, mask in components(room > radius, 4):
-        xy = view.to_table(np.argwhere(mask)[::2, ::-1] + [box[1].start, box[0].start])
         deck = bool(rim[box][mask].any())
-        # A flush part that has merged with the deck lies where most of a groove runs round.
-        costs = (-hemmed - 3 * room if deck else cost)[box][mask][::2]
-        faces.append(Face(xy, heights[box][mask][::2], room[box][mask][::2], costs, deck))
+        rows, columns = np.add(np.argwhere(mask)[:: 7 if deck else 2], (box[0].start, box[1].start)).T
+        costs = cost[rows, columns]
+        if deck:
+            hemmed = _hemmed(rows, columns, inside & ~smooth, ~inside, UNKNOWN_REACH / view.cell)
+            costs = np.where(hemmed > HEMMED, -hemmed - 10 * room[rows, columns], np.inf)
+        xy = view.to_table(np.column_stack([columns, rows]))
+        faces.append(Face(xy, heights[rows, columns], room[rows, columns], costs, deck))
     return faces
+
+
+def _hemmed(rows: Array, columns: Array, grooves: Array, voids: Array, reach: float) -> Array:
+    """For each cell, the share of directions in which a groove comes before the kit's rim or an empty pocket."""
+    angles, steps = np.arange(16)[:, None] * np.pi / 8, np.arange(1, reach, 2)
+    kinds = np.where(voids, -1, grooves).astype(np.int8)
+    y = (rows[:, None, None] + np.rint(np.sin(angles) * steps).astype(np.int32)).clip(0, len(kinds) - 1)
+    x = (columns[:, None, None] + np.rint(np.cos(angles) * steps).astype(np.int32)).clip(0, kinds.shape[1] - 1)
+    met = kinds[y, x]
+    return (np.take_along_axis(met, (met != 0).argmax(2)[..., None], 2)[..., 0] > 0).mean(1)

@@ -12,7 +12,7 @@ import shapely
 
 from snugfit.errors import InputError
 from snugfit.geometry.poses import Array, Pose, lifted, planar, rigid
-from snugfit.geometry.raster import disc, grown
+from snugfit.geometry.raster import disc, grown, shrunk
 from snugfit.synthetic import outlines
 from snugfit.synthetic.blocks import Area, Block, carve, moved, widened
 from snugfit.synthetic.mesh import Mesh, grid_faces, grid_nodes, join
@@ -166,14 +166,13 @@ def _framed(slots: list[Slot], rim: float, clearance: float) -> Kit:
 def _mould(solid: Solid, depth: float, clearance: float) -> tuple[Area, Mould]:
     """The hollow that the part leaves when it is pressed `depth` deep and moved all round by `clearance`."""
     relief = solid.relief
-    floor = cv2.erode(np.nan_to_num(relief.under, nan=depth).astype(np.float32), disc(clearance / RELIEF_CELL))
-    hollow = floor < depth - 1e-6
-    pocket = relief.trace(hollow)
-    if cv2.connectedComponents(hollow.view(np.uint8))[0] > 2:  # Separate feet share one pocket.
-        pocket = widened(solid.area, clearance)
+    floor = cv2.erode(np.nan_to_num(relief.under, nan=1.0).astype(np.float32), disc(clearance / RELIEF_CELL))
+    pocket = widened(solid.area, clearance)
     # The floor runs on under the rim at its last height, so that the pocket's wall is upright.
-    floor = np.where(hollow, floor, cv2.erode(floor, disc(1.5 * MOULD_STRIDE)))[::MOULD_STRIDE, ::MOULD_STRIDE]
-    inside = grown(shapely.intersects_xy(pocket, *relief.xy()[::MOULD_STRIDE, ::MOULD_STRIDE].transpose(2, 0, 1)), 1.5)
+    core = shrunk(shapely.intersects_xy(pocket, *relief.xy().transpose(2, 0, 1)), 1.5)
+    floor = np.where(core, floor, cv2.erode(floor, disc(2 * MOULD_STRIDE)))
+    floor = cv2.erode(floor, disc(MOULD_STRIDE / 2))[::MOULD_STRIDE, ::MOULD_STRIDE]  # Coarser, and nowhere tighter.
+    inside = grown(np.ascontiguousarray(core[::MOULD_STRIDE, ::MOULD_STRIDE]), 2)
     return pocket, Mould(np.minimum(floor, depth - 0.0001), inside, relief.origin)
 
 

@@ -31,8 +31,10 @@ class Relief(NamedTuple):
         return grid_nodes(self.under.shape, self.origin, RELIEF_CELL)
 
     def trace(self, mask: Array) -> Area:
-        """The outline of a mask's largest piece."""
-        contour = max(cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, 1)[0], key=cv2.contourArea)
+        """The outline of a mask, or the hull of several pieces."""
+        contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+        contours = [contour for contour in contours if len(contour) > 16] or contours
+        contour = contours[0] if len(contours) == 1 else cv2.convexHull(np.vstack(contours))
         line = shapely.LineString(contour[:, 0] * RELIEF_CELL + self.origin)
         outline = shapely.Polygon(line).simplify(0.7 * RELIEF_CELL).buffer(RELIEF_CELL / 2, join_style="bevel")
         return shapely.Polygon(max(shapely.get_parts(outline), key=shapely.area).exterior).simplify(RELIEF_CELL / 2)
@@ -125,4 +127,4 @@ def _relief(mesh: Mesh) -> Relief:
     origin = mesh.vertices[:, :2].min(0) - RELIEF_MARGIN
     columns, rows = ((mesh.vertices[:, :2].max(0) + RELIEF_MARGIN - origin) / RELIEF_CELL).astype(int)
     under, over = (skin(mesh, origin, RELIEF_CELL, (rows, columns), side)[0] for side in (-1, 1))
-    return Relief(under, over, origin)
+    return Relief(under + 0 * over, over + 0 * under, origin)  # On the very edge, only one side may be met.
