@@ -62,11 +62,13 @@ def _mark(deck: Deck, window: Window, mask: Array, face: Array, level: Array) ->
     ring = around & ~grown(mask, 2)
     if mask.sum() * view.cell**2 < LEAST_MARK or not shrunk(mask, 0.003 / view.cell).any() or not ring.any():
         return None
+    band = around & ~shrunk(mask, 2)
+    grooved = np.mean((~view.seen | (deck.depths[window] > view.least_step))[band]) > 0.1
     contrast = np.abs(face - np.median(face[ring]))
     outline, flaw = trace_paint(view, contrast, mask), None
     if (view.state[grown(around, 2)] == OUTSIDE).any():
         flaw = "it runs out of the view or the workspace"
-    elif np.mean(~(level & deck.extent[window])[around & ~shrunk(mask, 2)]) > 0.05 or np.mean(~level[mask]) > 0.03:
+    elif np.mean(~(level & deck.extent[window])[band]) > 0.05 or grooved or np.mean(~level[mask]) > 0.03:
         return None  # A part, its shadow, or what shows of a mark beside the part on it.
     seat = float(np.median(view.heights[mask]))
     return Pocket(view, deck.depths[window], outline, seat, seat, flaw=flaw, painted=True)

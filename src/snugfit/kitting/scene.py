@@ -15,6 +15,7 @@ from snugfit.sensing.table import fit_sheet
 
 LEAST_AREA = 0.008**2  # Of a part or a pocket.
 LEAST_POCKET_WIDTH = 0.005  # Narrower hollows are the gaps around seated parts.
+CRESCENT = 0.35  # A thin hollow that fills less of its hull is the wider gap around a domed part.
 LEAST_FULL_KIT = 0.08**2  # With no free pocket, a smaller deck is likelier a part with a boss on it.
 MARGIN = 12  # Cells kept around each thing, for measuring its edge.
 SHEET_STRIDE = 4
@@ -198,6 +199,8 @@ def _measure_pocket(view: Heightmap, depths: Array, mask: Array, rim: float) -> 
             return []
         flaw = "the camera did not see its floor, so it may be empty or filled"
         return [Pocket(view, depths, trace_rim(view, mask.astype(np.float32), mask), rim, rim, flaw=flaw)]
+    if not shrunk(sunken, width).any() and sunken.sum() < CRESCENT * hull(sunken).sum():
+        return []
     around = grown(whole, 2 + 2 * view.blur / view.cell) & ~mask
     if (
         (depths[around] < -step).mean() > 0.2
