@@ -18,7 +18,8 @@ SAMPLINGS = (3, 10, 30)
 
 
 def experiment(kit):
-    preset, out = PER_KIT.changed(parse_settings(args.set)), args.out / kit
+    # Of identical parts, only the order of removal says which slot is the true one.
+    preset, out = PER_KIT.changed({"strict_order": kit == "layers"} | parse_settings(args.set)), args.out / kit
     (training,), (test,) = fixed_lessons(kit, args.samples, [preset], 0), fixed_lessons(kit, args.tests, [preset], 1)
     for only, steps in ((["suction", "place"], args.steps // 4), (["matching"], args.steps)):
         train_form2fit(training, preset, out, steps=steps, only=only, resume=True, validate_every=steps)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from snugfit.errors import InputError
 from snugfit.form2fit.presets import STRIDE, Preset
 from snugfit.geometry.poses import Array, Pose, apply, invert, planar, yaw
 from snugfit.geometry.raster import components, filled, grown
@@ -18,6 +19,7 @@ HEIGHT_UNIT = 0.02  # Brings usual heights near 1.
 TALLEST = 8.0  # In that unit.
 PADDING = 0.012  # Of table kept around a heightmap.
 NO_GRAY = 0.5
+MOST_PIXELS = 1500**2
 PLANE = [0, 1, 3]  # The rows and columns of a level motion in space that make it one in the plane.
 
 
@@ -81,6 +83,11 @@ def relative_gray(gray: Array, whole: Array) -> Array:
 def look(view: Heightmap, preset: Preset) -> Sight:
     scale, origin = preset.pixel / view.cell, view.origin - PADDING
     size = np.ceil(np.array(view.heights.shape[::-1]) / scale + 2 * PADDING / preset.pixel).astype(int)
+    if size.prod() > MOST_PIXELS:
+        extent = " by ".join(f"{side * preset.pixel:.1f}" for side in size)
+        raise InputError(
+            f"the scene is {extent} m, too wide for the networks: give a workspace around the kit and parts"
+        )
     T_pixel_cell = planar(PADDING / preset.pixel, PADDING / preset.pixel, 0) @ np.diag([1 / scale, 1 / scale, 1])
     heights = warp(cv2.GaussianBlur(view.heights, (0, 0), 0.3 * scale), T_pixel_cell, size)
     gray = np.full_like(heights, NO_GRAY)
