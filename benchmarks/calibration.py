@@ -23,7 +23,7 @@ def main():
     parser.add_argument("--count", type=int, default=50, help="calibrations for each row")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    print("mount  noise on  median mm  worst mm  stated mm  outlier named  false outliers  Park mm  seconds")
+    print("mount  noise on  median mm  worst mm  stated mm  outlier named  false outliers  confident  Park mm  seconds")
     for mount in ("fixed", "wrist"):
         for noisy in ("target", "tool", "both"):
             rows = []
@@ -41,12 +41,21 @@ def main():
                 seconds = time.process_time() - start
                 errors = [error_at_table(session, T) for T in (result.T_mount_camera, park(tools, targets, mount))]
                 named = bad in result.outliers
-                rows.append([*errors, result.uncertainty, seconds, named, len(result.outliers) - named])
-            ours, theirs, stated, seconds, named, wrong = np.transpose(rows)
+                rows.append(
+                    [
+                        *errors,
+                        result.uncertainty,
+                        seconds,
+                        named,
+                        len(result.outliers) - named,
+                        result.verdict == "confident",
+                    ]
+                )
+            ours, theirs, stated, seconds, named, wrong, sure = np.transpose(rows)
             print(
                 f"{mount:6} {noisy:9} {1000 * np.median(ours):9.2f} {1000 * ours.max():9.2f}"
                 f" {1000 * np.median(stated):10.2f} {named.sum():14.0f} {wrong.sum():15.0f}"
-                f" {1000 * np.median(theirs):8.1f} {np.median(seconds):8.2f}"
+                f" {sure.sum():10.0f} {1000 * np.median(theirs):8.1f} {np.median(seconds):8.2f}"
             )
 
 

@@ -76,6 +76,13 @@ def test_mistakes_are_never_confident(mount):
     assert calibrate(session.T_base_tool, targets, mount).uncertainty > 0.001
 
 
+@both_mounts
+def test_a_board_printed_one_percent_too_large_is_noticed(mount):
+    session, targets = noisy(2, mount)
+    result = calibrate(session.T_base_tool, [rigid(T[:3, :3], T[:3, 3] / 1.01) for T in targets], mount)
+    assert result.verdict == "ambiguous" and "% larger than stated" in result.reason
+
+
 def test_bad_lists_are_refused():
     session, targets = noisy(0, "fixed")
     tools = session.T_base_tool

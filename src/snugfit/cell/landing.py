@@ -15,10 +15,11 @@ from snugfit.kitting.steps import RELEASE_HEIGHT
 from snugfit.sensing.heightmap import Heightmap
 
 LEAST_RISE = 0.002  # A part is raised when it stands this much too high, beyond the camera's noise.
-NOISES = 2.5
+NOISES = 1.5
 PLAY = 0.002  # It may slide this far in its pocket, so its rim tells nothing.
 LEAST_POINTS = 20
 LEAST_SHARE = 0.25  # Of its top, which is all that a steeply leaning part may show where it was sent.
+AROUND = 0.02
 PLANES = 80
 STEEPEST = 1.2  # Rise over run; a part that leans further has fallen over.
 GRIP_ROOM = 0.004
@@ -48,6 +49,7 @@ def find_landing(before: Heightmap, after: Heightmap, outline: Array, step: Step
     sent[:, 2] -= RELEASE_HEIGHT + before.bend_at(sent[:1, :2]) - before.bend_at(points[:1, :2])
     centre, limit = sent.mean(0), LEAST_RISE + NOISES * after.noise
     basis, excess = np.insert(sent[:, :2] - centre[:2], 2, 1, axis=1), after.heights_at(sent[:, :2]) - sent[:, 2]
+    excess -= _drift(before, after, sent, limit)
     plane, found = _find_top(basis, excess, known, limit)
     rise = float((basis[found] @ plane).max(initial=0))
     if found.sum() < (0.6 if rise < limit else LEAST_SHARE) * known.sum() or (rise < limit and plane[2] < -limit):
@@ -80,19 +82,29 @@ def heights_over(view: Heightmap, points: Array) -> Array:
 def _find_top(basis: Array, excess: Array, known: Array, limit: float) -> tuple[Array, Array]:
     """The plane that the excess height follows over most of the part, and where it does.
 
-    Beside a leaning part the camera sees the kit, which is level and low, so a plane that rises counts for more.
+    Beside a leaning part the camera sees the kit, which is level and low, so such a plane counts for less.
     """
     triples = np.random.default_rng(0).choice(np.flatnonzero(known), (PLANES, 3))
     planes = (np.linalg.pinv(basis[triples]) @ excess[triples, None])[..., 0]
     fitted = planes @ basis.T
-    near = known & (np.abs(fitted - excess) < 0.6 * limit)
+    near = known & (np.abs(fitted - excess) < 0.7 * limit)
     rises = np.where(near, fitted, 0).max(1) > limit
-    score = near.sum(1) * np.where(rises, 1, np.where(planes[:, 2] < -limit, 0.4, 1))
+    score = near.sum(1) * np.where(~rises & (planes[:, 2] < -limit), 0.4, 1)
     found = near[(score * (np.linalg.norm(planes[:, :2], axis=1) < STEEPEST)).argmax()]
     for _ in range(3):
         plane = np.linalg.lstsq(basis[found], excess[found])[0]
-        found = known & (np.abs(basis @ plane - excess) < 0.6 * limit)
+        found = known & (np.abs(basis @ plane - excess) < 0.7 * limit)
     return plane, found
+
+
+def _drift(before: Heightmap, after: Heightmap, sent: Array, limit: float) -> float:
+    """How much higher the later frame shows the kit round the pocket, since a camera's bending changes."""
+    offsets = sent[::5] - sent.mean(0)
+    around = sent[::5] + offsets * AROUND / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-6)
+    points = apply(after.T_frame_table, around)
+    change = heights_over(after, points) - heights_over(before, points)
+    same = (np.abs(change) < limit) & (heights_over(before, points) > before.least_step)
+    return float(np.median(change[same])) if same.sum() > LEAST_POINTS else 0.0
 
 
 def _grip(sent: Array, found: Array, planned: Array) -> int:

@@ -10,10 +10,11 @@ from snugfit.synthetic.solids import RELIEF_CELL, Solid
 from snugfit.synthetic.world import World
 
 TIMESTEP = 0.0005
-LONGEST = 0.8  # Seconds that a part is given to come to rest.
+LONGEST = 1.5  # Seconds that a part is given to come to rest.
 BURST = 40  # Steps between two tests for rest.
 AT_REST = 2e-5  # No point of a part at rest moves this far in one burst.
 FRICTION = 1.0  # High, so that a part left on a rim does not slide in by luck.
+FASTEST = 0.06  # Metres a second, over a kit. A faster part sinks into the joints between pieces, which kick it aside.
 STRAY = 0.02  # Things further than this from the released part are left out of the model.
 FOOT_RADIUS, FOOT_SPACING = 0.001, 0.008
 SOLID, MOULD = 1, 2  # Contact groups: convex pieces meet each other, and feet meet moulded floors.
@@ -63,7 +64,10 @@ def _model(world: World, solid: Solid, T_world_part: Pose) -> mujoco.MjModel:
             _add_mould(spec, slot.mould, T_world_seat)
     for foot in _feet(solid) if spec.hfields else []:
         body.add_geom(size=[FOOT_RADIUS, 0, 0], pos=foot, mass=0, contype=MOULD, conaffinity=MOULD)
-    return spec.compile()
+    model = spec.compile()
+    if len(spec.worldbody.geoms) > 1:
+        model.dof_damping[:3] = -model.body_mass[1] * model.opt.gravity[2] / FASTEST
+    return model
 
 
 def _pose(T: Pose) -> dict[str, Array]:

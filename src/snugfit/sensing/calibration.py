@@ -27,6 +27,7 @@ OUTLIER = 45.0  # Held-out chi-squared on six degrees of freedom, wide since the
 GROSS = 6.0  # Times the median misfit: such samples start outside the fit.
 FLOOR = np.array([1e-5, 2e-5, 1e-6])  # The least noise that is believed: of position, and of the two rotations.
 MOST_ERROR, MOST_UNCERTAINTY = 0.005, 0.003
+LEAST_STRETCH, STRETCH_SIGMAS = 0.003, 4.0
 SUBSETS = 40
 SOLVERS = ("PARK", "HORAUD", "TSAI", "DANIILIDIS")
 
@@ -107,17 +108,37 @@ def _solve(tools: Array, targets: Array, mount: str) -> HandEye:
     error, reach = float(np.sqrt(np.mean(errors[kept] ** 2))), _jacobians(samples)[kept, :3, :6]
     uncertainty = float(np.sqrt(np.einsum("nij,jk,nik->n", reach, covariance[:6, :6], reach).mean()))
     outliers = np.flatnonzero(~kept).tolist()
-    return HandEye(X, Y, mount, error, uncertainty, errors.tolist(), outliers, *_judge(error, uncertainty, kept))
+    verdict = _judge(error, uncertainty, _stretch(samples, kept, X, Y), kept)
+    return HandEye(X, Y, mount, error, uncertainty, errors.tolist(), outliers, *verdict)
 
 
-def _judge(error: float, uncertainty: float, kept: Array) -> tuple[Verdict, str]:
+def _judge(error: float, uncertainty: float, stretch: float, kept: Array) -> tuple[Verdict, str]:
     missed = f"held-out samples are missed by {1000 * error:.1f} mm"
     if error > MOST_ERROR or kept.mean() < 2 / 3:
         fault = missed if error > MOST_ERROR else f"only {kept.sum()} of {len(kept)} samples agree"
         return "failed", f"{fault}: check the order of the samples, the target's size and the pose format"
+    if stretch:
+        size = f"{abs(stretch):.1%} {'larger' if stretch > 0 else 'smaller'}"
+        return "ambiguous", f"the target seems {size} than stated: measure its squares, and check the focal length"
     if uncertainty > MOST_UNCERTAINTY:
         return "ambiguous", f"the camera's pose is uncertain by {1000 * uncertainty:.1f} mm: add poses, tilted further"
     return "confident", missed
+
+
+def _stretch(samples: _Samples, kept: Array, X: Pose, Y: Pose) -> float:
+    """The share by which the robot's moves say that all seen distances should grow, or 0 if noise explains it.
+
+    A board printed 1% too large fits its samples well, and puts the camera a centimetre off.
+    """
+    B, r = samples.T_camera_target[kept], _residuals(samples, X, Y)[kept]
+    outward = np.pad(np.einsum("nji,nj->ni", B[:, :3, :3], B[:, :3, 3]), ((0, 0), (0, 3)))
+    J = np.concatenate([_jacobians(samples)[kept], outward[..., None]], axis=2)
+    weights = _estimate_weights(samples, kept, X, Y)[kept]
+    covariance, gradient = _covariance(J, weights), np.einsum("nij,nik,nk->j", J, weights, r)
+    step = -covariance @ gradient
+    left = (np.einsum("ni,nij,nj->", r, weights, r) + gradient @ step) / (r.size - len(step))
+    sure = abs(step[-1]) > max(LEAST_STRETCH, STRETCH_SIGMAS * np.sqrt(max(left, 0) * covariance[-1, -1]))
+    return float(step[-1]) if sure else 0.0
 
 
 def _propose(samples: _Samples) -> tuple[Pose, Pose]:
