@@ -111,7 +111,10 @@ def _trial(
             except InputError as error:
                 return loop.Outcome("untaught", str(error), "no", 0, 0, 0, 0)
         folder = Path(root) / f"episode-{n:06d}" if root and many else root
-        return run(cell, taught, retries=retries, log_folder=folder)
+        outcome = run(cell, taught, retries=retries, log_folder=folder)
+        if outcome.stop == "interrupted":  # It was meant for all episodes, not only this one.
+            raise KeyboardInterrupt
+        return outcome
 
     return drive_trial(setup, seed, n, drive, teach and planning.recipe is None)
 

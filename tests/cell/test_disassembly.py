@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import pytest
-from robots import WORKSPACE, FullKit, Robot, simulated
+from robots import WORKSPACE, FullKit, OnAWrist, Robot, simulated
 
 import snugfit
 from snugfit.cell.demonstration import Demonstrator
@@ -40,7 +40,8 @@ def test_a_part_that_slips_gets_no_label_and_is_not_put_back(tmp_path):
 
 
 def test_a_real_cell_is_refilled_between_episodes(tmp_path):
-    result = snugfit.collect(robot := FullKit(), tmp_path, 2, WORKSPACE, execute=True, sink=0.002)
+    robot = OnAWrist(simulated(filled=True))
+    result = snugfit.collect(robot, tmp_path, 2, robot.fence, execute=True, sink=0.002)
     assert (result.stop, result.episodes, result.samples, result.holding) == ("finished", 2, 4, "no")
     assert robot.inner.world.seats() == [0, 1]
     again = snugfit.collect(robot := FullKit(), tmp_path, 2, WORKSPACE, execute=True)

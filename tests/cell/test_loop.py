@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from robots import WORKSPACE, Robot, simulated
+from robots import WORKSPACE, OnAWrist, Robot, simulated
 from support import both_sensors
 
 import snugfit
@@ -51,6 +51,25 @@ def test_a_real_cell_moves_only_with_execute_and_a_workspace(planning, execute):
 def test_a_real_cell_fills_the_kit():
     assert snugfit.run(robot := Robot(), FENCED, execute=True).filled
     assert robot.inner.world.seats() == [0, 1]
+
+
+def test_a_wrist_camera_over_a_tipped_table_recovers_from_a_nudge():
+    robot = OnAWrist(simulated(nudge_at=1))
+    outcome = snugfit.run(robot, Planning(workspace=robot.fence), execute=True)
+    assert (outcome.stop, outcome.taken_back, robot.inner.world.seats()) == ("filled", 1, [0, 1])
+
+
+def test_a_jammed_part_is_not_taken_back_onto_something_else():
+    cell = simulated()
+    lying = list(cell.world.T_world_parts)
+
+    def swap(move, part, *_):
+        if move == "place" and cell.placed == 0:
+            cell.world.T_world_parts[1 - part] = lying[part]
+
+    cell.watch = swap
+    outcome = loop.run(cell, lambda frame: snugfit.plan(frame) if cell.placed else sent_aside(frame))
+    assert (outcome.stop, outcome.taken_back) == ("jammed", 0)
 
 
 def test_a_move_that_leaves_the_workspace_is_refused_before_the_pick():

@@ -51,9 +51,18 @@ def test_a_cell_in_the_current_folder_is_driven(run, here):
     assert (status, out) == (0, "Filled: the kit is full. Parts placed: 2. No part is held.\n")
 
 
-def test_a_fault_says_that_a_part_is_held(run):
-    status, out, _ = run(f"run --cell robots:Tripping --execute {FENCE}")
-    assert status == 1 and "protective stop" in out and out.endswith("A part is held.\n")
+@pytest.mark.parametrize(("name", "words"), [("Tripping", "protective stop"), ("Terminated", "Interrupted")])
+def test_a_fault_or_a_signal_says_that_a_part_is_held(run, name, words):
+    status, out, _ = run(f"run --cell robots:{name} --execute {FENCE}")
+    assert status == 1 and words in out and out.endswith("A part is held.\n")
+
+
+def test_the_plain_demo_needs_no_mujoco_and_the_simulator_names_its_extra(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mujoco", None)
+    assert run("demo")[0] == 0
+    for line in ("demo --sim", "run --sim", "collect --sim"):
+        status, _, err = run(line)
+        assert status == 2 and "snugfit[sim]" in err
 
 
 def test_trays_are_moulded_round_the_users_meshes(run, here):

@@ -33,7 +33,7 @@ class Landing:
     state: Literal["seated", "shifted", "raised", "elsewhere", "unseen"]
     rise: float = 0.0  # Of its highest side over where that should be.
     T_found_seated: Pose | None = None  # In the world: from where it should lie to where it does.
-    grip: Array | None = None  # (3,) a world point, on the part as it should lie, whose surroundings were found.
+    grip: Array | None = None  # (3,) a world point, on the part as it should lie, at which to take it back.
 
 
 def find_landing(before: Heightmap, after: Heightmap, outline: Array, step: Step) -> Landing:
@@ -56,12 +56,15 @@ def find_landing(before: Heightmap, after: Heightmap, outline: Array, step: Step
         return Landing("elsewhere")
     if rise < limit and not _kit_moved(before, after, part, step.place):
         return Landing("seated", rise)
+    state: Literal["raised", "shifted"] = "raised" if rise >= limit else "shifted"
+    if (heights_over(after, apply(before.T_frame_table, points)) > after.least_step).mean() > 0.05:
+        return Landing(state, rise)  # Something now stands where the part lay, so it cannot go back there.
     normal = np.append(-plane[:2], 1)
     R = Rotation.align_vectors([normal], [[0, 0, 1]])[0].as_matrix()
     spot = _grip(sent, found, apply(invert(after.T_frame_table), step.place))
     grip = sent[spot] + [0, 0, after.bend_at(centre[None, :2])[0]]
     T = after.T_frame_table @ rigid(R, grip - R @ grip + [0, 0, basis[spot] @ plane]) @ invert(after.T_frame_table)
-    return Landing("raised" if rise >= limit else "shifted", rise, T, apply(after.T_frame_table, grip))
+    return Landing(state, rise, T, apply(after.T_frame_table, grip))
 
 
 def seen_at(view: Heightmap, xy: Array) -> Array:

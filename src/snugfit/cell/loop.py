@@ -77,7 +77,7 @@ def attempt(work: Callable[[], tuple[str, str]], moved: Callable[[], bool]) -> t
     except Halt as halt:
         return halt.stop, halt.reason
     except KeyboardInterrupt:
-        return "interrupted", "it was stopped from the keyboard"
+        return "interrupted", "it was asked to stop"
     except Exception as error:
         if not moved():
             raise
@@ -172,7 +172,7 @@ class _Loop:
             if self._take_back(step, landing):
                 return *self._look(), False
         if landing.state == "raised":
-            self.doubts.append((pocket, f"a part stands {mm(landing.rise)} too high, and the cup cannot lift it"))
+            self.doubts.append((pocket, f"a part stands {mm(landing.rise)} too high, and cannot be taken back"))
         elif landing.state == "elsewhere":
             self.doubts.append((pocket, "a part was not found in the pocket to which it was carried"))
         return later, next_plan, plan.complete and len(plan.steps) == 1

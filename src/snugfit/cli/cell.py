@@ -1,9 +1,7 @@
 """The commands that drive and calibrate a cell."""
 
-import sys
 import time
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +10,7 @@ from typer import Context, Exit, Option
 import snugfit
 from snugfit.cli import cell_options as shared
 from snugfit.cli.calibration import calibrate
-from snugfit.cli.cell_options import counting, make_setup, refuse_options, report_stop
+from snugfit.cli.cell_options import counting, driving, make_setup, refuse_options, report_stop
 from snugfit.cli.options import AsJson, Model, Refine, box_of
 from snugfit.cli.output import announce_compiling, plain, print_json, print_table, say, write_picture
 from snugfit.errors import InputError
@@ -70,20 +68,25 @@ def run(
     log = log or (_new_log() if episodes == 1 else None)
     if cell:
         refuse_options(context, (*shared.SIM_ONLY, "episodes", "seed"), "is for --sim")
-        with redirect_stdout(sys.stderr):  # A driver's own prints must not spoil the result.
+        with driving():
             outcome = runs.run(load_cell(cell), planning, execute, retries=retries, log_folder=log)
         say(f"Wrote the log to {log}")
         report_stop(outcome, f"Parts placed: {outcome.placed}.", pose_format, as_json, log=str(log))
-    setup, trials = make_setup(context, fail_rate=fail_rate, nudge=nudge), []
+    setup = make_setup(context, fail_rate=fail_rate, nudge=nudge)
     teach = method != "form2fit" and model is None if teach is None else teach
     work = runs.simulate(setup, planning, episodes, seed, teach=teach, retries=retries, log_folder=log, workers=workers)
+    _report_trials(_gather(work, episodes, log), as_json)
+
+
+def _gather(work: Iterator["Trial"], episodes: int, log: Path | None) -> list["Trial"]:
+    trials = []
     with counting("episodes", episodes) as show:
         for trial in work:
             trials.append(trial)
             show(len(trials), f"{sum(t.seated for t in trials)} of {sum(t.parts for t in trials)} parts seated")
     if log and log.exists():
         say(f"Wrote the log to {log}")
-    _report_trials(sorted(trials, key=lambda trial: trial.episode), as_json)
+    return sorted(trials, key=lambda trial: trial.episode)
 
 
 def _new_log() -> Path:
@@ -155,7 +158,7 @@ def collect(
     refuse_options(context, *((("workspace", "sink"), "is for --cell") if sim else (shared.SIM_ONLY, "is for --sim")))
     announce_compiling()
     puller = _puller(demonstrate, suction_model, online, out)
-    with counting("episodes", episodes, bar=not demonstrate) as show, redirect_stdout(sys.stderr):
+    with counting("episodes", episodes, bar=not demonstrate) as show, driving():
 
         def progress(done: "Collection") -> None:
             show(done.kept + done.episodes, f"{done.samples} new samples")

@@ -1,7 +1,9 @@
 """What `run` and `collect` share: the options that name a cell, and the report of why it stopped."""
 
+import signal
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -77,6 +79,17 @@ def counting(what: str, total: int, bar: bool = True) -> Iterator[Callable[[int,
                 say(f"{done} of {total} {what}: {note}")
 
         yield show
+
+
+@contextmanager
+def driving() -> Iterator[None]:
+    """While a user's code runs, its prints go to stderr, and SIGTERM stops the run with a report, as Ctrl-C does."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def report_stop(result: "Outcome | Collection", summary: str, pose_format: str, as_json: bool, **more: Any) -> None:
