@@ -21,7 +21,7 @@ from snugfit.form2fit.sources import from_episode
 from snugfit.form2fit.trainer import train_form2fit
 
 SETUP = Setup(("board", "tray", "layers"), physics=False)
-PRESET = PRESETS["small"].changed({"crop": 112, "epochs": [75, 1, 1]})
+PRESET = PRESETS["small"].changed({"crop": 96, "epochs": [25, 1, 1]})
 DEMONSTRATIONS, TEST_SEED = 50, 999
 
 

@@ -29,7 +29,7 @@ def experiment(kit):
         "planner": placements.whole_planner(networks),
         "orb-pe": placements.orb_baseline(training.examples),
     }
-    if kit == args.kits[0]:
+    if kit == "board":
         methods |= {f"planner, sampling {n}": placements.whole_planner(networks, n) for n in SAMPLINGS}
     return {name: report(f"{kit}, {name}", placements.score(method, test.examples)) for name, method in methods.items()}
 

@@ -19,7 +19,7 @@ VARIANTS = [
     "hard_negatives=false",
     "subtract_background=false",
     "descriptor=8",
-    "margin=2",
+    "draws=1",
 ]
 
 

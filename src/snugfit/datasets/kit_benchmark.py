@@ -13,7 +13,6 @@ from snugfit.sensing.images import read_image, to_gray, to_metres
 
 PIXEL = 0.002
 ORIGIN = (-0.2, 0.38)  # x and y of the first pixel.
-SPLITS = ("train", "valid", "test")
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from snugfit.geometry.poses import Array, Pose, apply, planar
 
 Sample = dict[str, Array]
 
+LEAST_SIDE = 96  # About what one output can sense.
 TILES = 4  # Parts whose pixels are sampled, in each image of parts.
 ANCHORS = 32  # Pixels sampled on each.
 ELSEWHERE = 128  # Kit pixels sampled besides the anchors' own places.
@@ -23,11 +24,11 @@ def stacked(samples: Sequence[Sample]) -> Sample:
 
 
 def side_for(kit_corners: Iterable[Array], preset: Preset) -> int:
-    """The preset's crop, or a side that holds every kit at any turn."""
-    if preset.crop:
-        return preset.crop
-    radius = max(_circle(corners)[1] for corners in kit_corners)
-    return int(np.ceil((radius + 8) / STRIDE)) * 2 * STRIDE
+    """A side that holds every kit at any turn, but no more than the preset's crop."""
+    radius = max((_circle(corners)[1] for corners in kit_corners), default=0.0)
+    side = int(np.ceil((radius + 4) / STRIDE)) * 2 * STRIDE
+    side = max(side, LEAST_SIDE)
+    return min(side, preset.crop or side)
 
 
 def heat_sample(marks: Marks, side: int, preset: Preset, rng: np.random.Generator) -> Sample:

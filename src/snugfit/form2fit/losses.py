@@ -51,7 +51,7 @@ def matching_losses(network: Network, batch: dict[str, Tensor], preset: Preset) 
         table = torch.cdist(parts, kit).masked_fill_(~batch["shown"].flatten(1)[:, None], torch.inf)
         matched, view = batch["matched"], batch["turns"].argmin(2)
         hits = (right.gather(2, table.argmin(2, keepdim=True))[..., 0] * matched).sum() / matched.sum().clamp(min=1)
-        nearest, others = _draw_non_matches(table.masked_fill_(right, torch.inf), preset)
+        nearest, others = _draw_non_matches(table.masked_fill_(right, torch.inf), hits, preset)
         chosen = torch.cat([(view * pool + torch.arange(parts.shape[1], device=view.device))[..., None], others], 2)
     partners = kit.gather(1, chosen.flatten(1)[..., None].expand(-1, -1, kit.shape[2])).unflatten(1, chosen.shape[1:])
     distances = torch.linalg.vector_norm(partners - parts[:, :, None], dim=3)
@@ -73,14 +73,18 @@ def _right_pairs(batch: dict[str, Tensor], preset: Preset) -> Tensor:
     return ((turns <= max(preset.slack, 0.5))[..., None] & near[:, :, None]).flatten(2)
 
 
-def _draw_non_matches(table: Tensor, preset: Preset) -> tuple[Tensor, Tensor]:
-    """Distances and columns. The first for each row is drawn at random; later ones are the nearest of ever more."""
-    most = preset.draws if preset.hard_negatives else 1
+def _draw_non_matches(table: Tensor, hits: Tensor, preset: Preset) -> tuple[Tensor, Tensor]:
+    """Distances and columns. The first for each row is drawn at random; later ones are the nearest of ever more.
+
+    The hardest slow a new network down, and a good one needs them to tell a part from its own half turn,
+    so the number of draws grows with `hits`.
+    """
     distances, columns = [], []
     for index in range(preset.non_matches):
-        draws = round(most ** (index / max(preset.non_matches - 1, 1)))
-        drawn = torch.randint(table.shape[2], (*table.shape[:2], draws), device=table.device)
-        distance, best = table.gather(2, drawn).min(2, keepdim=True)
+        most = preset.draws ** (index / max(preset.non_matches - 1, 1)) if preset.hard_negatives else 1.0
+        drawn = torch.randint(table.shape[2], (*table.shape[:2], round(most)), device=table.device)
+        unused = torch.arange(round(most), device=table.device) >= most**hits
+        distance, best = table.gather(2, drawn).masked_fill_(unused, torch.inf).min(2, keepdim=True)
         distances.append(distance)
         columns.append(drawn.gather(2, best))
     return torch.cat(distances, 2), torch.cat(columns, 2)

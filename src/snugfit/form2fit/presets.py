@@ -29,7 +29,7 @@ class Preset:
     margin: float = 8.0
     non_matches: int = 5  # For each match.
     hard_negatives: bool = True
-    draws: int = 1  # The hardest non-match is the nearest of this many.
+    draws: int = 1  # The hardest non-match is the nearest of up to this many.
     slack: float = 0.5  # A turn within this many steps of the true one is no non-match.
     strict_order: bool = True  # Only the part just removed is a positive. Otherwise so is any that covers no gap.
     crop: int = 0  # The side of training images; 0 holds the whole kit.
@@ -93,7 +93,7 @@ PRESETS = {
         descriptor=24,
         border=8,
         doubt=0.25,
-        draws=16,
+        draws=1024,
         slack=1.0,
         strict_order=False,
         crop=128,
