@@ -1,0 +1,48 @@
+"""Generated inputs of any size for the speed and endurance benchmarks. Nothing in snugfit was tuned on them."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import snugfit
+from snugfit.geometry.poses import planar
+from snugfit.synthetic import shapes
+from snugfit.synthetic.bench import Bench
+from snugfit.synthetic.render import INDUSTRIAL, render
+
+
+def kit_frame(parts: int, seated: int = 0, loose: bool = True, megapixels: float | None = None, seed: int = 0):
+    """A board of 5 or 40 different parts, the first `seated` in it. Forty need a wider view and 5 megapixels."""
+    rng, (columns, rows) = np.random.default_rng(77), (2, 3) if parts <= 6 else (5, 8)
+    wide = parts > 6
+    side = np.sqrt((megapixels or (5.0 if wide else 0.786)) / 0.786)
+    width, height = round(1024 * side), round(768 * side)
+    sensor = replace(INDUSTRIAL, width=width, height=height, focal=1100 * side, distance=1.25 if wide else 0.9)
+    bench, pitch = Bench(), 0.075
+    middle = pitch * columns / 2 + 0.03
+    bench.add(shapes.rectangle(pitch * columns + 0.02, pitch * rows + 0.02, 0.013), planar(middle, 0, 0), shade=0.5)
+    placed = []
+    for index in range(parts):
+        shape = shapes.pebble(rng, rng.uniform(0.022, 0.031))
+        x, y = (index % columns - (columns - 1) / 2) * pitch, (index // columns - (rows - 1) / 2) * pitch
+        seat, spot = planar(middle + x, y, rng.uniform(0, 7)), planar(x - middle, -y, rng.uniform(0, 7))
+        bench.carve(shape, seat, sensor.clearance, 0.005)
+        placed += [(shape, seat, 0.005)] if index < seated else [(shape, spot, 0.0)] * loose
+    for entry in placed:
+        bench.add(*entry)
+    return render(bench, sensor, seed=seed)
+
+
+def lump_view(points: int, azimuth_deg: float, shape: int = 11) -> snugfit.Scan:
+    """The side of a knobbly lump that faces a sensor, in that sensor's frame."""
+    fixed, rng = np.random.default_rng(shape), np.random.default_rng([shape, int(10 * azimuth_deg)])
+    knobs, sizes = Rotation.random(40, fixed).apply([0, 0, 1]), fixed.uniform(-0.15, 0.35, 40)
+    turn = Rotation.from_euler("y", azimuth_deg, degrees=True).as_matrix()
+    outward = rng.normal(size=(points, 3))
+    outward /= np.linalg.norm(outward, axis=1, keepdims=True)
+    outward[:, 2] = -0.25 - 0.75 * np.abs(outward[:, 2])
+    outward = outward / np.linalg.norm(outward, axis=1, keepdims=True) @ turn
+    radii = 0.06 * (1 + sum(size * np.exp(25 * (outward @ knob - 1)) for knob, size in zip(knobs, sizes, strict=True)))
+    cloud = outward * radii[:, None] * [1.2, 1.0, 0.8] @ turn.T + rng.normal([0, 0, 0.7], 0.0002, (points, 3))
+    return snugfit.Scan(cloud, np.zeros(3))
