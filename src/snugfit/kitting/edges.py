@@ -2,7 +2,7 @@
 
 Cameras err at edges in three ways, each modelled here so that no match has to be loosened for it:
 they blur a step, which leaves its half height in place; they smear the rims of dark pockets into long ramps;
-and they lose the far side of a rounded part where it turns away into shadow.
+and they lose the far side of a rounded part where it turns away into shadow, which silhouettes.py puts back.
 """
 
 import cv2
@@ -12,13 +12,13 @@ from snugfit.geometry.jit import inline, kernel
 from snugfit.geometry.outline import Outline, loop_normals, smooth_loop
 from snugfit.geometry.poses import Array
 from snugfit.geometry.raster import bilinear, grown, sample
+from snugfit.kitting.silhouettes import beyond
 from snugfit.sensing.heightmap import Grid, Heightmap
 
 PROBE = 0.5  # Cells between the samples taken across an edge.
 FINEST = 0.001  # An outline's resolution: its distance field must reach well beyond any clearance.
 CONTRAST = 0.13  # The change in intensity, as a share, that counts as an edge.
 HIDDEN = 0.004  # The doubt of an edge that a neighbour touches.
-STRIP = 0.3  # The share of its hidden strip that a part tends to fill.
 
 
 def edge_noise(view: Grid, sharpened: bool = False) -> float:
@@ -34,17 +34,16 @@ def trace_part(
     `top` is its height if its top is one level face. `neighbours` are cells of parts that touch it.
     """
     relief = view.heights if neighbours is None else np.where(neighbours, np.float32(0), view.heights)
-    edge, normals, ramp = _trace(view, relief, mask)
+    edge, normals, ramp = trace_edge(view, relief, mask)
     outward, doubt, reach, sharpened = 0.5 * ramp[:, 0], 0.5 * ramp[:, 0], np.zeros(len(edge)), False
+    if top is None:
+        outward, sigma = (length / view.cell for length in beyond(view, relief, edge, ramp[:, 0]))
+        outward = smooth_loop(outward[:, None], 1.5)[:, 0]
+        doubt = np.sqrt(np.maximum(sigma**2 - (0.6 * edge_noise(view) / view.cell) ** 2, 0.1))
+        reach = 0.7 * doubt
     if neighbours is not None:
         doubt = doubt + HIDDEN / view.cell * sample(grown(neighbours, 2 + view.blur / view.cell), edge)
-    if top is None:
-        # Only a flat top is known to end where it was last seen. Other shapes may go on in the strip they hide.
-        away = (view.to_table(edge) * loop_normals(edge, 6)).sum(1) / view.camera_height
-        strip = sample(relief, edge - normals * (2 + 2 * view.blur / view.cell)) * np.maximum(away + 0.05, 0)
-        reach = STRIP * smooth_loop(strip[:, None] / view.cell, 2.5)[:, 0]
-        doubt = np.sqrt(doubt**2 + (0.5 * reach) ** 2 + 0.25)
-    elif view.noise > 0.3 * view.cell and (face := view.face(top)) is not None:
+    if top is not None and view.noise > 0.3 * view.cell and (face := view.face(top)) is not None:
         offsets, found = _sharpen(face, edge, normals, edge_noise(view) / view.cell)
         touched = doubt > 0.7 * HIDDEN / view.cell
         found &= ~touched
@@ -76,7 +75,7 @@ def _sharpen(face: Array, edge: Array, normals: Array, noise: float) -> tuple[Ar
 
 def trace_rim(view: Grid, depths: Array, mask: Array) -> Outline:
     """The opening of the pocket under `mask`. A long ramp may be real or smeared, so it counts as doubt."""
-    edge, _, ramp = _trace(view, depths, mask)
+    edge, _, ramp = trace_edge(view, depths, mask)
     doubt = (
         0.5 * view.cell * np.hypot(ramp[:, 0], ramp.mean() * min(view.noise / 0.0005, 1))
     )  # Smear also shifts a whole rim.
@@ -86,10 +85,10 @@ def trace_rim(view: Grid, depths: Array, mask: Array) -> Outline:
 def trace_paint(view: Grid, contrast: Array, mask: Array) -> Outline:
     """The edge of the painted mark under `mask`, given how far each cell's intensity is from the board's."""
     sharp = Grid(contrast, view.origin, view.cell, 0.0, view.cell)
-    return Outline.through(view.to_table(_trace(sharp, contrast, mask)[0]), max(view.cell, FINEST))
+    return Outline.through(view.to_table(trace_edge(sharp, contrast, mask)[0]), max(view.cell, FINEST))
 
 
-def _trace(view: Grid, relief: Array, mask: Array) -> tuple[Array, Array, Array]:
+def trace_edge(view: Grid, relief: Array, mask: Array) -> tuple[Array, Array, Array]:
     """In cells: the edge at half height, its normals, and how much longer its slope is than blur explains."""
     blur = view.blur / view.cell
     contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from snugfit.geometry.poses import Array, apply, invert
+from snugfit.geometry.raster import smooth_where
 from snugfit.report.canvas import INK, Colour, font
 from snugfit.sensing.frame import Frame
 
@@ -43,7 +44,8 @@ def backdrop(frame: Frame, outlines: list[Array]) -> tuple[Array, Callable[[Arra
         low, high = np.maximum(pixels.min(0) - pad, 0).astype(int), np.minimum(pixels.max(0) + pad, high).astype(int)
     window, scale = np.s_[low[1] : high[1], low[0] : high[0]], WIDTH / max(high - low)
     depth = frame.depth[window]
-    gray = np.where(depth > 0, _stretched(cv2.blur(depth, (3, 3)), depth > 0, flip=True), 0)
+    depth = smooth_where(depth, depth > 0, 1.0, 1e-9)  # Lone dropouts close, and shadows stay black.
+    gray = np.where(depth > 0, _stretched(depth, depth > 0, flip=True), 0)
     if frame.intensity is not None:
         gray = 0.35 * gray + 0.65 * np.sqrt(_stretched(frame.intensity[window], np.ones(depth.shape, bool)))
     gray = cv2.resize((25 + 180 * gray).astype(np.uint8), None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
