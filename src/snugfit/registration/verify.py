@@ -7,7 +7,7 @@ from snugfit.geometry.jit import kernel
 from snugfit.geometry.poses import Array, Pose, apply, invert, rotation_angle
 from snugfit.geometry.surface import Surface, patch_near
 from snugfit.geometry.vectors import dot, moved, plus, row3
-from snugfit.registration.evidence import BLOCKS, OVERLAPS
+from snugfit.registration.evidence import AGREES, BLOCKS, OVERLAPS
 from snugfit.registration.prepare import Pair
 from snugfit.registration.refine import LEVER, separation
 from snugfit.registration.results import Freedom, Registration
@@ -19,6 +19,7 @@ PLAUSIBLE = 0.7  # A rival this good needs the best pose to lead by more.
 MARGIN = 2.0  # Log odds by which the best pose must lead.
 FREE = 0.003  # The stiffness below which a direction is free; it is 1 for a slide into a plane.
 NEAR = 0.4  # Voxels within which an unrefined pose counts as the fit that it leads to.
+TRUE_CLOSENESS = 0.58  # Clean scans of one surface agree by more than this share of their overlap.
 RMSE_POINTS = 1000
 
 
@@ -27,8 +28,12 @@ def verify(pair: Pair, T: Pose, best: Candidate, others: list[Candidate]) -> Reg
     # A box laid on its other end may overlap more than the true pose, so a good rival counts even if it trails.
     bar = max(best.score, LEAST_SCORE) - MARGIN
     rivals = [other for other in others if other.score > max(min(bar, PLAUSIBLE), bar - 3)]
+    if pair.clean and _closeness(best) > TRUE_CLOSENESS + 0.25:
+        rivals = [rival for rival in rivals if _closeness(rival) > TRUE_CLOSENESS]
     free = _freedoms(pair, best)
     verdict, reason = _judge(best, rivals, free)
+    if verdict == "confident" and pair.clean and _closeness(best) < TRUE_CLOSENESS:
+        verdict, reason = "ambiguous", "the surfaces are alike, but differ by more than their noise"
     if verdict != "failed" and (off := separation(T, best.T)) > NEAR:
         verdict, reason = "failed", f"this pose is about {off * pair.voxel:.2g} away from where the surfaces agree"
         rivals.insert(0, best)
@@ -37,6 +42,10 @@ def verify(pair: Pair, T: Pose, best: Candidate, others: list[Candidate]) -> Reg
     ours, theirs = best.shares[:, OVERLAPS].tolist()
     alternatives = [pair.to_scans(rival.T) for rival in rivals]
     return Registration(pair.to_scans(T), verdict, reason, rmse, ours, theirs, alternatives, free)
+
+
+def _closeness(fit: Candidate) -> float:
+    return float(fit.shares[:, AGREES].sum() / (fit.shares[:, OVERLAPS].sum() + 1e-9))
 
 
 def _judge(best: Candidate, rivals: list[Candidate], free: list[Freedom]) -> tuple[Verdict, str]:

@@ -1,7 +1,7 @@
 """The table from straight above: height and intensity on a square grid, with the table subtracted."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import cv2
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from snugfit.errors import InputError
 from snugfit.geometry.poses import Array, Pose, apply, as_numbers, invert, planar, yaw
 from snugfit.geometry.raster import Window, grown, sample
+from snugfit.geometry.threads import both, each
 from snugfit.sensing import overhead
 from snugfit.sensing.frame import Frame
 from snugfit.sensing.overhead import SEEN, TILE
@@ -216,32 +217,31 @@ def _draw(
     """Each cell's height, state and source pixel (-1 for none); the grid's origin and cell; the camera's blur."""
     depth, rays, K, stride = image
     T, pixel = table.T_table_camera, table.pixel / stride
-    runs = overhead.runs_of(active, len(depth), depth.shape[1], 0)
+    runs, quads = both(*(partial(overhead.runs_of, active, *depth.shape, trim) for trim in (0, 1)))
+    ends = np.cumsum(runs[:, 2] - runs[:, 1])
+    halves = np.split(runs, [np.searchsorted(ends, ends[-1:].sum() // 2)])
     heights, state = np.zeros(depth.shape, np.float32), np.zeros(depth.shape, np.uint8)
-    overhead.measure_heights(depth, rays, T, table.bend, stride, runs, heights, state)
+    each(lambda half: overhead.measure_heights(depth, rays, T, table.bend, stride, half, heights, state), halves)
     overhead.fill_shadows(heights, state, runs)
     widths = overhead.step_widths(heights, runs, 2 * least_step(table.noise))
     # The sharpest steps show the camera's own blur; the rest are slopes, or were crossed at a slant.
     width = float(np.quantile(widths, 0.12)) if len(widths) else 1.0
     blur = np.sqrt(max(width * width - 0.7, 0.1) / (2 * np.pi))  # A perfect step is still a pixel wide.
     places = np.empty((*depth.shape, 2), np.float32)
-    foot = K @ -T[2, :3]
-    bounds = overhead.place_pixels(
-        heights, state, rays, T, table.bend, stride, runs, foot, pixel, 2.4 * blur + 0.6, places
-    )
-    bounds = bounds if len(runs) else np.zeros(4)
+    foot, reach = K @ -T[2, :3], 2.4 * blur + 0.6
+    place = partial(overhead.place_pixels, heights, state, rays, T, table.bend, stride)
+    first, second = each(lambda half: place(half, foot, pixel, reach, places), halves)
+    bounds = np.append(np.minimum(first, second)[:2], np.maximum(first, second)[2:]) if len(runs) else np.zeros(4)
     cell = max(CELL_PIXELS * pixel, float((bounds[2:] - bounds[:2]).max()) / MAX_SIDE)
     origin = bounds[:2] - 4 * cell
     shape = tuple(((bounds[2:] - origin) / cell + 6).astype(int)[::-1])
-    top, owner = np.full(shape, -1, np.float32), np.full(shape, -1, np.int32)
-    overhead.draw_surface(
-        heights,
-        places,
-        overhead.runs_of(active, len(depth), depth.shape[1], 1),
-        origin,
-        cell,
-        3.5 + 2 * blur,
-        top,
-        owner,
-    )
+    top, owner = np.empty(shape, np.float32), np.empty(shape, np.int32)
+    middle = int((places[tuple(halves[1][0, :2])][1] - origin[1]) / cell) if len(halves[1]) else 0
+
+    def draw(band: slice) -> None:
+        top[band], owner[band] = -1, -1
+        corner = origin + np.array([0, band.start * cell])
+        overhead.draw_surface(heights, places, quads, corner, cell, 3.5 + 2 * blur, top[band], owner[band])
+
+    each(draw, [slice(0, middle), slice(middle, None)])
     return top, overhead.cell_states(top, owner, state, outside), owner, origin, cell, float(blur * pixel)

@@ -34,11 +34,12 @@ def measure_heights(
     state: Array,
 ) -> None:
     """Fill in each pixel's height. `runs` rows are (row, first column, end column)."""
+    per_sample = 1 / stride
     for row, first, end in runs:
         for col in range(first, end):
             down = _ray(rays, T_table_camera, row, col)[2]
             if depth[row, col] > 0 and down < -0.1:
-                sag = bilinear(bend, col / stride, row / stride)[0]
+                sag = bilinear(bend, col * per_sample, row * per_sample)[0]
                 heights[row, col] = max(T_table_camera[2, 3] + depth[row, col] * down - sag, -0.004)
                 state[row, col] = SEEN
             else:
@@ -153,7 +154,9 @@ def draw_surface(
             d = _corner(heights, places, row + 1, col, origin, per_metre)
             wide = max(a[0], b[0], c[0], d[0]) - min(a[0], b[0], c[0], d[0])
             long = max(a[1], b[1], c[1], d[1]) - min(a[1], b[1], c[1], d[1])
-            if wide * wide + long * long < stretch**2:
+            if not -long - 1 < a[1] < top.shape[0] + long:
+                pass
+            elif wide * wide + long * long < stretch**2:
                 draw_triangle(top, owner, a, b, d)
                 draw_triangle(top, owner, a, d, c)
             else:

@@ -68,18 +68,18 @@ class Pattern:
 
 
 def shading(look: Array, known: Array) -> Array:
-    """Look as a stand-in for height, about the usual look of the `known` cells."""
+    """Look as a stand-in for height, about that of the table: the usual look of the `known` cells."""
     return SHADE * np.clip(look - np.float32(np.median(look[known][::5])), -0.7, 0.7)
 
 
 def locate(pattern: Pattern, view: Heightmap) -> list[list[Pose]]:
     """For each such kit in view, the planar poses T_table_kit that explain it about equally well, best first."""
-    if pattern.stands:
-        values = view.heights
-    else:
-        xy = view.xy(np.ones(view.heights.shape, bool))
-        values = shading(looks_at(view, xy, np.zeros(len(xy)))[0].reshape(view.heights.shape), view.seen)
-    images = [cv2.merge([values, (view.state != OUTSIDE).astype(np.float32)])]
+    values, within = view.heights, view.state != OUTSIDE
+    if not pattern.stands:
+        xy = view.xy(np.ones(values.shape, bool))
+        within &= view.seen & ~grown(values > view.least_step, 0.004 / view.cell)  # Parts hide the table.
+        values = shading(looks_at(view, xy, np.zeros(len(xy)))[0].reshape(values.shape), view.seen) * within
+    images = [cv2.merge([values, within.astype(np.float32)])]
     skip = round(np.log2(pattern.kit.cell / view.cell))
     for _ in range(len(pattern.levels) + skip):
         images.append(cv2.pyrDown(images[-1]))
@@ -142,9 +142,11 @@ def _astray(pattern: Pattern, view: Heightmap, plane: tuple, pose: Array) -> tup
     found -= terms @ np.linalg.solve(terms[level].T @ terms[level] + np.eye(3), miss[level] @ terms[level])
     wrong = ~shown | (np.abs(found - np.clip(found, points[:, 2], points[:, 3])) > step + 0.7 * points[:, 4])
     telling = np.abs(points[:, 2]) > step  # The bare table around a see-through tray matches anywhere.
+    if not pattern.stands:  # Hidden places are no evidence either way, so what shows must match well.
+        return (3 * float(wrong[shown].mean()) if shown.mean() > 0.4 else 1.0), 0.0
     astray = max(float(wrong.mean()), 0.5 * float(wrong[telling].mean()) if telling.any() else 1.0)
     plain = ~wrong & (points[:, 3] - points[:, 2] < step) & (points[:, 4] < step / 2) & telling
-    if not pattern.stands or not plain.any() or view.source.frame.intensity is None:
+    if not plain.any() or view.source.frame.intensity is None:
         return astray, 0.0
     change = looks_at(view, xy[plain], found[plain])[0] - points[plain, 5]
     return astray, 0.5 * float(np.sum(np.abs(change - np.median(change)) > 0.45)) / len(points)

@@ -12,7 +12,7 @@ from snugfit.kitting.edges import trace_rim
 from snugfit.kitting.scene import LEAST_AREA
 from snugfit.kitting.taught.findings import Finding
 from snugfit.kitting.taught.likeness import sample_seated
-from snugfit.kitting.taught.locating import SHADE, Pattern, locate, shading
+from snugfit.kitting.taught.locating import Pattern, locate, shading
 from snugfit.kitting.taught.matching import compare_seated
 from snugfit.kitting.taught.recipe import Recipe, Slot
 from snugfit.kitting.taught.relief import Relief, relief_of
@@ -39,22 +39,19 @@ def sight_kits(recipe: Recipe, view: Heightmap) -> list[Sighting]:
 @lru_cache(8)
 def _pattern(recipe: Recipe) -> Pattern:
     kit = recipe.kit
-    low = kit.heights.copy() if recipe.stands else shading(kit.look, recipe.extent)
-    high = low.copy()
-    if recipe.stands:  # A pocket that was empty throughout the teaching may be filled now.
-        deck = np.quantile(low[recipe.extent][::5], 0.7)
-        hollows = grown(shrunk(recipe.extent, 0.006 / kit.cell) & (low < deck - kit.least_step), 3)
-        for slot in recipe.slots:
-            hollows[kit.window_of(slot.filled)] &= ~grown(slot.mask, 0.008 / kit.cell)
-        high[hollows] = deck + 0.015
+    if not recipe.stands:
+        shades = shading(kit.look, kit.seen)
+        return Pattern(kit, shades, shades, recipe.extent, False)
+    low, high = kit.heights, kit.heights.copy()
+    # A pocket that was empty throughout the teaching may be filled now.
+    deck = np.quantile(low[recipe.extent][::5], 0.7)
+    hollows = grown(shrunk(recipe.extent, 0.006 / kit.cell) & (low < deck - kit.least_step), 3)
     for slot in recipe.slots:
         window = kit.window_of(slot.filled)
-        if recipe.stands:
-            np.maximum(high[window], slot.filled.heights, out=high[window], where=grown(slot.mask, 2))
-        else:
-            around = grown(slot.mask, 0.008 / kit.cell)
-            low[window][around], high[window][around] = -SHADE, SHADE
-    return Pattern(kit, low, high, recipe.extent, recipe.stands)
+        hollows[window] &= ~grown(slot.mask, 0.008 / kit.cell)
+        np.maximum(high[window], slot.filled.heights, out=high[window], where=grown(slot.mask, 2))
+    high[hollows] = deck + 0.015
+    return Pattern(kit, low, high, recipe.extent, True)
 
 
 def risen(low: Relief, high: Relief, wander: float = 1.0) -> Array:

@@ -21,7 +21,7 @@ from snugfit.sensing.overhead import OUTSIDE
 
 MOST_KITS_TRIED = 4
 SNUG = 0.006  # A pocket's rim lies within this of its part.
-AROUND = 0.03  # Of a kit that depth does not show, this much around the parts is remembered.
+AROUND = 0.045  # Of a kit that depth does not show, this much around the parts is remembered.
 
 
 class _KitLostError(InputError):
