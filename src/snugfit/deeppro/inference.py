@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from snugfit.deeppro.clouds import even_points, framed
 from snugfit.errors import InputError
@@ -12,10 +13,16 @@ from snugfit.geometry.poses import Array, Pose, apply, invert, rigid
 from snugfit.geometry.threads import both
 from snugfit.registration.engine import Proposer
 from snugfit.registration.prepare import Pair
-from snugfit.training.models import Model, read_model
+from snugfit.training.models import MANIFEST, Model, read_model
 
 SHIPPED = Path(__file__).with_name("model")
-PASSES = 2
+MOST_PASSES = 10
+SPREAD_DEG = 35.0  # About as far as refinement reaches, so the poses around an answer double what it may be off by.
+
+# Turns about the twelve corners of an icosahedron.
+_CORNERS = np.array([np.roll([0, a, 1.618 * b], shift) for a in (1, -1) for b in (1, -1) for shift in range(3)])
+_TURNS = Rotation.from_rotvec(SPREAD_DEG * _CORNERS / np.linalg.norm(_CORNERS[0]), degrees=True)
+AROUND = [rigid(turn, np.zeros(3)) for turn in _TURNS.as_matrix()]
 
 
 def load_proposer(model: PathLike | None = None) -> Proposer:
@@ -26,21 +33,23 @@ def load_proposer(model: PathLike | None = None) -> Proposer:
         raise InputError(
             f"the model in {loaded.folder} is damaged: its network does not take the points that it states"
         )
+    if type(passes := loaded.settings.get("passes")) is not int or not 1 <= passes <= MOST_PASSES:
+        raise InputError(f"passes in {loaded.folder / MANIFEST} must be a whole number from 1 to {MOST_PASSES}")
     return partial(propose, loaded)
 
 
 def propose(model: Model, pair: Pair) -> list[Pose]:
-    """First the paper's answer. Then the opposite direction's, and both again for the source moved by those."""
+    """The network's answer first; then the opposite direction's, those of earlier passes, and poses around it."""
     count = model.settings["points"]
     source, target = both(
         lambda: even_points(pair.source.points, count), lambda: even_points(pair.target.points, count)
     )
     # The working frames follow each scan's own axes, but the network expects the turn that the scans came at.
-    start, poses = rigid(pair.to_work(np.eye(4))[:3, :3], np.zeros(3)), []
-    for _ in range(PASSES):
-        poses += [T @ start for T in predict(model, apply(start, source), target)]
-        start = _nearest_rigid(poses[-1] + poses[-2])
-    return poses
+    start, poses = rigid(pair.to_work(np.eye(4))[:3, :3], np.zeros(3)), list[Pose]()
+    for _ in range(model.settings["passes"]):
+        poses[:0] = [T @ start for T in predict(model, apply(start, source), target)]
+        start = _nearest_rigid(poses[0] + poses[1])
+    return poses + [start @ turn for turn in AROUND]
 
 
 def predict(model: Model, source: Array, target: Array) -> list[Pose]:

@@ -1,4 +1,4 @@
-"""The sizes of the network. Figure 1 of the supplement has no widths, so all but the first four are our choice."""
+"""The sizes of the network. The supplement's text gives only the first four, so the rest are our choice."""
 
 from dataclasses import dataclass
 
@@ -18,11 +18,16 @@ class Preset:
     generator: Widths
     transform: Widths  # Before pooling.
     head: Widths  # After it.
+    passes: int  # In use. Each after the first sees the source moved by the answer so far.
 
 
 PRESETS = {
     "paper": Preset(
-        512, 20, 512, 5.0, (64, 64, 128, 256), True, (), False, (512, 256, 128), (64, 128, 512), (256, 128)
+        points=512, neighbours=20, features=512, jitter_deg=5.0, edges=(64, 64, 128, 256), dynamic=True,
+        joint=(), gated=False, generator=(512, 256, 128), transform=(64, 128, 512), head=(256, 128), passes=1,
     ),
-    "small": Preset(256, 10, 320, 5.0, (32, 64, 96), False, (512, 512, 384), True, (96, 64), (32, 96), (128, 128)),
-}
+    "small": Preset(
+        points=128, neighbours=8, features=256, jitter_deg=5.0, edges=(32, 64), dynamic=False,
+        joint=(384, 256), gated=True, generator=(96, 64), transform=(32, 96), head=(128, 128), passes=2,
+    ),
+}  # fmt: skip
