@@ -2,7 +2,7 @@
 
 import os
 import sys
-from importlib.metadata import version
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -12,15 +12,8 @@ from snugfit.cli.output import say
 from snugfit.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    demo.demo,
-    kitting.plan,
-    teaching.teach,
-    teaching.check,
-    registration.register,
-    registration.fuse,
-    *cell.COMMANDS,
-):
+_COMMANDS: list[Callable[..., None]] = [demo.demo, kitting.plan, teaching.teach, teaching.check]
+for command in (*_COMMANDS, registration.register, registration.fuse, *cell.COMMANDS):
     app.command()(command)
 for name, purpose, commands in (
     ("train", "Train Form2Fit or DeepPRO.", form2fit.TRAIN | deeppro.TRAIN),
@@ -33,6 +26,8 @@ for name, purpose, commands in (
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"snugfit {version('snugfit')}")
         raise typer.Exit
 

@@ -187,11 +187,12 @@ def _signed_distance(points: Array, inside: Array) -> tuple[Array, Array]:
                 grid[row, col] = squared if closer else grid[row, col]
     for row in range(grid.shape[0]):
         for col in range(grid.shape[1]):
-            i, squared, outer = nearest[row, col], grid[row, col], not inside[row, col]
-            if squared < 16:
+            i, outer = nearest[row, col], not inside[row, col]
+            square = float(grid[row, col])
+            if square < 16:
                 before = _to_segment(points, i - 1, i, col, row)
                 after = _to_segment(points, i, i + 1 if i + 1 < len(points) else 0, col, row)
-                squared, side = before if before[0] < after[0] else after
-                outer = side > 0 if squared < 1 else outer  # The mask is only right to within a cell.
-            grid[row, col] = np.sqrt(squared) if outer else -np.sqrt(squared)
+                square, side = before if before[0] < after[0] else after
+                outer = side > 0 if square < 1 else outer  # The mask is only right to within a cell.
+            grid[row, col] = np.sqrt(square) if outer else -np.sqrt(square)
     return grid, nearest

@@ -38,6 +38,10 @@ def planar(x: float, y: float, angle: float) -> Pose:
     return np.array([[cos, -sin, x], [sin, cos, y], [0.0, 0.0, 1.0]])
 
 
+def shifted(xy: Array) -> Pose:
+    return planar(xy[0], xy[1], 0)
+
+
 def lifted(T_plane: Array, z: float = 0.0) -> Pose:
     """A planar motion as a motion in space that also rises by `z`."""
     T = np.eye(4)

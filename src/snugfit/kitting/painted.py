@@ -27,9 +27,9 @@ def painted_kits(scene: Scene) -> list[Kit]:
 
 
 def _is_board(part: Part) -> bool:
-    return (
-        part.outline.area > LEAST_FULL_KIT and np.mean(np.abs(part.view.heights[part.mask] - part.height) < 0.005) > 0.7
-    )
+    if part.outline.area < LEAST_FULL_KIT:
+        return False
+    return bool(np.mean(np.abs(part.view.heights[part.mask] - part.height) < 0.005) > 0.7)
 
 
 def _marks(deck: Deck) -> list[Pocket]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from snugfit.errors import InputError
 from snugfit.geometry.poses import Array, Pose, apply, as_numbers, invert, planar, yaw
 from snugfit.geometry.raster import Window, grown, sample
-from snugfit.geometry.threads import both, each
+from snugfit.geometry.threads import each
 from snugfit.sensing import overhead
 from snugfit.sensing.frame import Frame
 from snugfit.sensing.overhead import SEEN, TILE
@@ -217,7 +217,7 @@ def _draw(
     """Each cell's height, state and source pixel (-1 for none); the grid's origin and cell; the camera's blur."""
     depth, rays, K, stride = image
     T, pixel = table.T_table_camera, table.pixel / stride
-    runs, quads = both(*(partial(overhead.runs_of, active, *depth.shape, trim) for trim in (0, 1)))
+    runs, quads = each(partial(overhead.runs_of, active, len(depth), depth.shape[1]), [0, 1])
     ends = np.cumsum(runs[:, 2] - runs[:, 1])
     halves = np.split(runs, [np.searchsorted(ends, ends[-1:].sum() // 2)])
     heights, state = np.zeros(depth.shape, np.float32), np.zeros(depth.shape, np.uint8)

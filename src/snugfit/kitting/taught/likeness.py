@@ -10,7 +10,7 @@ import numpy as np
 from snugfit.geometry.jit import kernel
 from snugfit.geometry.least_squares import add_row, solve_in_place
 from snugfit.geometry.outline import Field, Outline, field_at
-from snugfit.geometry.poses import Array, Pose, apply, lifted, planar
+from snugfit.geometry.poses import Array, Pose, apply, lifted, planar, shifted
 from snugfit.geometry.raster import bilinear, grown, sample, shrunk, smooth_where
 from snugfit.geometry.vectors import moved, row3, turn_by
 from snugfit.kitting.edges import edge_noise
@@ -114,7 +114,7 @@ def _some(items: Array, most: int) -> Array:
 
 def centred_turns(part: Specimen, taught: Specimen, outline: Outline, most: int) -> list[Pose]:
     """Poses with centre on centre, at the turns where the two are most alike."""
-    there, back = planar(*outline.centre, 0), planar(*-part.outline.centre, 0)
+    there, back = shifted(outline.centre), shifted(-part.outline.centre)
     scales = _scales(part, taught)
     costs = _sweep(taught.face, outline.field, part.surface, part.edge, part.outline.centre, outline.centre, scales)
     dips = np.flatnonzero((costs <= np.roll(costs, 1)) & (costs < np.roll(costs, -1)) & (costs < 2 * costs.min() + 1))

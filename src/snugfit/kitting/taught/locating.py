@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from snugfit.geometry.jit import kernel
 from snugfit.geometry.least_squares import add_row, solve_in_place
-from snugfit.geometry.poses import Array, Pose, apply, planar, yaw
+from snugfit.geometry.poses import Array, Pose, apply, invert, planar, shifted, yaw
 from snugfit.geometry.raster import bilinear, grown, sample
 from snugfit.kitting.taught.relief import Relief, looks_at
 from snugfit.sensing.heightmap import Heightmap
@@ -50,7 +51,7 @@ class Pattern:
         """For cells of 2, 4, 8... times the kit's: (N, 6) x, y, low, high, slope and look, in a scattered order."""
         known = grown(self.extent, 4) if self.stands else self.extent
         grids = cv2.merge([self.low, self.high, self.kit.look, known.astype(np.float32)])
-        levels, cell, reach = [], self.kit.cell, np.sqrt(self.extent.sum() / 2)
+        levels, cell, reach = list[Array](), self.kit.cell, np.sqrt(self.extent.sum() / 2)
         while not levels or reach > 2 * COARSE_RADIUS:
             grids, cell, reach = cv2.pyrDown(grids), 2 * cell, reach / 2
             rows, columns = np.nonzero(grids[..., 3] > (0.1 if self.stands else 0.6))
@@ -65,6 +66,15 @@ class Pattern:
         """Of each level, the points on its clearest edges."""
         steepest = (np.sort(np.argsort(-level[:, 4])[: max(len(level) // 6, 250)]) for level in self.levels)
         return [level[chosen[:STEERING_POINTS]] for level, chosen in zip(self.levels, steepest, strict=True)]
+
+
+class _Plane(NamedTuple):
+    """The view at one level of detail."""
+
+    values: Array
+    within: Array  # 1 where the kit could show.
+    origin: Array
+    cell: float
 
 
 def shading(look: Array, known: Array) -> Array:
@@ -84,14 +94,17 @@ def locate(pattern: Pattern, view: Heightmap) -> list[list[Pose]]:
     for _ in range(len(pattern.levels) + skip):
         images.append(cv2.pyrDown(images[-1]))
     ranks = [max(level + 1 + skip, 0) for level in range(len(pattern.levels))]
-    planes = [(*cv2.split(images[rank]), view.origin, view.cell * 2**rank) for rank in ranks]
-    if min(planes[-1][0].shape) < 2:
+    planes = [
+        _Plane(images[rank][..., 0].copy(), images[rank][..., 1].copy(), view.origin, view.cell * 2**rank)
+        for rank in ranks
+    ]
+    if min(planes[-1].values.shape) < 2:
         return []
     found: list[tuple[float, float, Pose]] = []
-    for pose in _seeds(pattern, planes[-1][0], view.origin, planes[-1][3]):
+    for pose in _seeds(pattern, planes[-1].values, view.origin, planes[-1].cell):
         for points, plane in list(zip(pattern.steering, planes, strict=True))[::-1]:
             _align(points, *plane, pose, pattern.radius, pattern.contrast)
-        T = planar(*pose[:3]) @ planar(*-pattern.centre, 0)
+        T = planar(*pose[:3]) @ invert(shifted(pattern.centre))
         astray, unlike = _astray(pattern, view, planes[0], pose)
         if (
             astray < MOST_ASTRAY
@@ -119,7 +132,7 @@ def _seeds(pattern: Pattern, image: Array, origin: Array, cell: float) -> list[A
     """Poses of the kit's centre: x, y, angle and an offset in value."""
     turns = int(2 * np.pi * pattern.radius / (1.5 * cell))
     costs = _search(pattern.levels[-1][:SEARCH_POINTS], image, cell, turns, pattern.contrast)
-    seeds, limit = [], min(WORST_SEARCH_COST, 1.6 * float(costs.min()) + 0.06)
+    seeds, limit = list[Array](), min(WORST_SEARCH_COST, 1.6 * float(costs.min()) + 0.06)
     while len(seeds) < SEEDS and costs.flat[best := costs.argmin()] < limit:
         turn, y, x = map(int, np.unravel_index(best, costs.shape))
         seeds.append(np.array([*(origin + cell * np.array([x, y])), 2 * np.pi * turn / turns, 0]))
@@ -127,7 +140,7 @@ def _seeds(pattern: Pattern, image: Array, origin: Array, cell: float) -> list[A
     return seeds
 
 
-def _astray(pattern: Pattern, view: Heightmap, plane: tuple, pose: Array) -> tuple[float, float]:
+def _astray(pattern: Pattern, view: Heightmap, plane: _Plane, pose: Array) -> tuple[float, float]:
     """The shares of the kit that differ in value, and in look where no part goes."""
     values, within, origin, cell = plane
     points = pattern.levels[0][:JUDGING_POINTS]
@@ -143,7 +156,9 @@ def _astray(pattern: Pattern, view: Heightmap, plane: tuple, pose: Array) -> tup
     wrong = ~shown | (np.abs(found - np.clip(found, points[:, 2], points[:, 3])) > step + 0.7 * points[:, 4])
     telling = np.abs(points[:, 2]) > step  # The bare table around a see-through tray matches anywhere.
     if not pattern.stands:  # Hidden places are no evidence either way, so what shows must match well.
-        return (3 * float(wrong[shown].mean()) if shown.mean() > 0.4 else 1.0), 0.0
+        if shown.mean() < 0.4 or (shown & telling).mean() < 0.02:
+            return 1.0, 0.0
+        return max(3 * float(wrong[shown].mean()), float(wrong[shown & telling].mean())), 0.0
     astray = max(float(wrong.mean()), 0.5 * float(wrong[telling].mean()) if telling.any() else 1.0)
     plain = ~wrong & (points[:, 3] - points[:, 2] < step) & (points[:, 4] < step / 2) & telling
     if not plain.any() or view.source.frame.intensity is None:

@@ -11,7 +11,7 @@ from snugfit.geometry.poses import Array, Pose, apply, invert, yaw
 from snugfit.geometry.raster import Window, components, filled, grown, hull, pieces, shrunk, smooth_where
 from snugfit.kitting.edges import trace_rim
 from snugfit.kitting.scene import LEAST_AREA, LEAST_FULL_KIT, MARGIN, find_deck, find_parts
-from snugfit.kitting.taught.locating import Pattern, locate, shading
+from snugfit.kitting.taught.locating import SHADE, Pattern, locate, shading
 from snugfit.kitting.taught.matching import match_slot
 from snugfit.kitting.taught.recipe import Recipe, Slot
 from snugfit.kitting.taught.relief import Relief, relief_of, warped
@@ -103,7 +103,7 @@ def _travel(state: _Disassembly, motion: Pose) -> float:
 
 
 def _departures(state: _Disassembly, now: Relief) -> list[tuple[Window, Array]]:
-    kit, found = state.kit, []
+    kit, found = state.kit, list[tuple[Window, Array]]()
     left, cells = risen(now, kit) & state.extent, LEAST_AREA / kit.cell**2
     inner = shrunk(state.extent, 0.005 / kit.cell)
     things = components(grown(left, 0.004 / kit.cell), cells, MARGIN + int(0.02 / kit.cell))
@@ -181,7 +181,7 @@ def _recipe(state: _Disassembly, views: list[Heightmap], names: list[str]) -> Re
     intensity = all(view.source.frame.intensity is not None for view in views)
     slots = [replace(slot, filled=_rounded(slot.filled), empty=_rounded(slot.empty)) for slot in slots]
     recipe = Recipe(_rounded(kit), extent, slots, intensity)
-    if not recipe.stands and np.abs(shading(kit.look, extent)[extent]).mean() < 0.0003:
+    if not recipe.stands and np.mean(np.abs(shading(kit.look, kit.seen)[extent]) > 0.25 * SHADE) < 0.04:
         message = f"{names[-1]} shows no kit, in depth or in intensity, so it could not be found again"
         raise InputError(message)
     return recipe
