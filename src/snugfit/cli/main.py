@@ -13,7 +13,8 @@ from snugfit.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: list[Callable[..., None]] = [demo.demo, kitting.plan, teaching.teach, teaching.check]
-for command in (*_COMMANDS, registration.register, registration.fuse, *cell.COMMANDS):
+_COMMANDS += [registration.register, registration.fuse, *cell.COMMANDS]
+for command in _COMMANDS:
     app.command()(command)
 for name, purpose, commands in (
     ("train", "Train Form2Fit or DeepPRO.", form2fit.TRAIN | deeppro.TRAIN),

@@ -77,15 +77,17 @@ def _few(points: Array) -> Array:
 
 def _scene(frame: Frame, outlines: list[Array]) -> go.Scatter3d:
     """What the camera saw around the outlines, shaded by intensity or else by depth."""
-    points = frame.scan().points
-    shades = -points[:, 2] if frame.intensity is None else frame.intensity[frame.depth > 0]
+    lattice, stride = np.zeros(frame.depth.shape, bool), 1 + int(np.sqrt(frame.depth.size / (4 * MOST_POINTS)))
+    lattice[::stride, ::stride] = frame.depth[::stride, ::stride] > 0
+    lattice.flat[frame.depth.argmax()] = True
+    points = frame.scan(lattice).points
+    shades = -points[:, 2] if frame.intensity is None else frame.intensity[lattice]
     points = np.column_stack([points if frame.T_world_camera is None else apply(frame.T_world_camera, points), shades])
     if outlines:
         corners = np.vstack(outlines)
         near = (points[:, :3] > corners.min(0) - 0.06).all(1) & (points[:, :3] < corners.max(0) + 0.06).all(1)
         points = points[near] if near.any() else points
-    points = points[:: 1 + len(points) // (2 * MOST_POINTS)]
-    return _dots(points, "camera", points[:, 3].astype(np.float32)).update(marker_colorscale=[[0, "#111"], [1, "#ccc"]])
+    return _dots(points, "camera", points[:, 3].astype(np.float32)).update(marker_colorscale=[[0, "#444"], [1, "#ddd"]])
 
 
 def _dots(points: Array, name: str, colour: str | Array) -> go.Scatter3d:

@@ -69,10 +69,13 @@ def _load(file: Path) -> Any:
         return np.load(file, allow_pickle=False)
     text = file.read_text(encoding="utf-8-sig")
     if file.suffix.lower() == ".json":
-        return json.loads(text)
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{file} is cut off or is not JSON: {error.msg.lower()} at line {error.lineno}") from error
     if file.suffix.lower() in (".yaml", ".yml"):
         # OpenCV's first line is not YAML, and `ros2 topic echo` ends each message with a separator.
-        return next(filter(None, yaml.load_all(re.sub(r"\A\s*%YAML.*", "", text), _Loader)))
+        return next(filter(None, yaml.load_all(re.sub(r"(?m)^%YAML.*", "", text), _Loader)))
     return parse_table(text, str(file)).values
 
 

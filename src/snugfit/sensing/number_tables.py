@@ -29,6 +29,9 @@ def parse_table(text: str, name: str, xyz: bool = False) -> NumberTable:
     cells = _split(head[start], delimiter)
     numeric = [i for i, cell in enumerate(cells) if _NUMBER.fullmatch(cell)]
     columns = _xyz_columns(head[:start], delimiter, cells, numeric, name) if xyz else numeric
+    above = _split(head[start - 1], delimiter) if start and not head[start - 1].lstrip().startswith(("#", "//")) else []
+    if len(above) == len(cells) and sum(bool(_NUMBER.fullmatch(cell)) for cell in above) >= 2:
+        raise _bad_row(text, start - 1, delimiter, columns, name)  # A spoilt first row is no title.
     body = text[sum(len(line) + 1 for line in head[:start]) :]
     if delimiter != ",":
         if "," in body and "." in body and any("," in cells[i] or "." in cells[i] for i in columns):
