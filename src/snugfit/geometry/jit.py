@@ -1,6 +1,7 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 import numba
@@ -13,7 +14,10 @@ _FASTMATH = {"contract", "reassoc", "arcp", "nsz"}
 
 def kernel(function: F) -> F:
     """Serial and free of the GIL: numba's own threading can abort when two Python threads enter it."""
-    return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy", fastmath=_FASTMATH))
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=_FASTMATH)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache folder can be written.
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def inline(function: F) -> F:
