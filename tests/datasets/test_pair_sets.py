@@ -34,7 +34,7 @@ def gaps(case):
 def test_camera_views_of_meshes_agree_and_grow_with_loose_masks(tmp_path):
     tight, loose = (cases(write_meshes(tmp_path, 4), loose_px=pixels) for pixels in (0, 3))
     assert {case.group for case in tight} == {f"shape{i}" for i in range(4)}
-    assert np.quantile([np.median(gaps(case)) for case in tight], 0.8) < 0.003
+    assert all(np.quantile(gaps(case), 0.3) < 0.002 for case in tight)
     assert all(0 < rotation_angle(case.truth) <= np.radians(60) for case in tight)
     assert sum(len(case.target.points) for case in loose) > 1.03 * sum(len(case.target.points) for case in tight)
     assert np.array_equal(cases(tmp_path)[5].source.points, tight[5].source.points)

@@ -93,7 +93,8 @@ def _seen(name: str, mesh: Mesh, selection: Selection, rng: np.random.Generator)
     """Views from one side, above a table half of the time."""
     vertices = Rotation.random(random_state=rng).apply(RADIUS * mesh.vertices)
     ground = [table().placed(rigid(np.eye(3), [0, 0, vertices[:, 2].min()]))] if rng.random() < 0.5 else []
-    scene, sensor = join([replace(mesh, vertices=vertices), *ground]), replace(KINECT, noise=rng.uniform(3e-4, 2e-3))
+    scene = join([replace(mesh, vertices=vertices), *ground])
+    sensor = replace(KINECT, noise=rng.uniform(3e-4, 2e-3), warp=0.0)  # So small an image would shift, not bend.
     loose_px = selection.loose_px or (rng.integers(1, 4) if selection.protocol == "mixed" and rng.random() < 0.3 else 0)
     views, poses, height, roll = [], [], rng.uniform(25, 55), rng.uniform(0, 30)
     for _ in range(VIEWS):
