@@ -19,6 +19,7 @@ PROBE = 0.5  # Cells between the samples taken across an edge.
 FINEST = 0.001  # An outline's resolution: its distance field must reach well beyond any clearance.
 CONTRAST = 0.13  # The change in intensity, as a share, that counts as an edge.
 HIDDEN = 0.004  # The doubt of an edge that a neighbour touches.
+STRIP = 0.3  # The share of its hidden strip that a part tends to fill.
 
 
 def edge_noise(view: Grid, sharpened: bool = False) -> float:
@@ -41,8 +42,7 @@ def trace_part(
         outward = smooth_loop(outward[:, None], 1.5)[:, 0]
         doubt = np.sqrt(np.maximum(sigma**2 - (0.6 * edge_noise(view) / view.cell) ** 2, 0.1))
         reach = 0.7 * doubt
-    if neighbours is not None:
-        doubt = doubt + HIDDEN / view.cell * sample(grown(neighbours, 2 + view.blur / view.cell), edge)
+    doubt = doubt + _touching(view, edge, neighbours) / view.cell
     if top is not None and view.noise > 0.3 * view.cell and (face := view.face(top)) is not None:
         offsets, found = _sharpen(face, edge, normals, edge_noise(view) / view.cell)
         touched = doubt > 0.7 * HIDDEN / view.cell
@@ -58,6 +58,21 @@ def trace_part(
     return Outline.through(points, max(view.cell, FINEST), doubt * view.cell, reach * view.cell), edge_noise(
         view, sharpened
     )
+
+
+def trace_as_seen(view: Heightmap, mask: Array, neighbours: Array | None) -> Outline:
+    """A rounded part's edge with nothing put back, for a part that may lie tilted. Its hidden strip counts as doubt."""
+    relief = view.heights if neighbours is None else np.where(neighbours, np.float32(0), view.heights)
+    edge, normals, ramp = trace_edge(view, relief, mask)
+    away = (view.to_table(edge) * loop_normals(edge, 6)).sum(1) / view.camera_height
+    strip = sample(relief, edge - normals * (2 + 2 * view.blur / view.cell)) * np.maximum(away + 0.05, 0)
+    reach = STRIP * smooth_loop(strip[:, None], 2.5)[:, 0]
+    doubt = np.hypot(0.5 * view.cell * np.hypot(ramp[:, 0], 1), 0.5 * reach) + _touching(view, edge, neighbours)
+    return Outline.through(view.to_table(edge + 0.5 * ramp * normals), max(view.cell, FINEST), doubt, reach)
+
+
+def _touching(view: Heightmap, edge: Array, neighbours: Array | None) -> Array | float:
+    return 0.0 if neighbours is None else HIDDEN * sample(grown(neighbours, 2 + view.blur / view.cell), edge)
 
 
 def _sharpen(face: Array, edge: Array, normals: Array, noise: float) -> tuple[Array, Array]:

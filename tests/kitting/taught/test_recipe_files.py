@@ -1,6 +1,8 @@
 import io
 import json
 import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -57,6 +59,14 @@ def test_a_full_disk_leaves_the_old_recipe(recipe, tmp_path, monkeypatch):
     with pytest.raises(snugfit.InputError, match="No space"):
         recipe.save(path)
     assert path.read_bytes() == VERSION_1.read_bytes() and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_kill_in_mid_write_leaves_the_old_recipe(tmp_path):
+    (path := tmp_path / "kit.snug").write_bytes(VERSION_1.read_bytes())
+    script = "import os, sys, snugfit; os.fsync = lambda _: os.kill(os.getpid(), 9); "
+    script += "snugfit.read_recipe(sys.argv[1]).save(sys.argv[1])"
+    assert subprocess.run([sys.executable, "-c", script, path], check=False).returncode == -9
+    assert path.read_bytes() == VERSION_1.read_bytes()
 
 
 @pytest.mark.parametrize("share", [0.001, 0.3, 0.99])

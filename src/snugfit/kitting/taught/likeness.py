@@ -13,7 +13,7 @@ from snugfit.geometry.outline import Field, Outline, field_at
 from snugfit.geometry.poses import Array, Pose, apply, lifted, planar, shifted
 from snugfit.geometry.raster import bilinear, grown, sample, shrunk, smooth_where
 from snugfit.geometry.vectors import moved, row3, turn_by
-from snugfit.kitting.edges import edge_noise
+from snugfit.kitting.edges import edge_noise, trace_as_seen
 from snugfit.kitting.scene import Part
 from snugfit.kitting.taught.recipe import Slot
 from snugfit.kitting.taught.relief import Relief, relief_of
@@ -76,7 +76,8 @@ class Likeness:
 def sample_loose(part: Part, with_look: bool) -> Specimen:
     view = part.view
     relief = relief_of(view, np.eye(3), view.origin, view.heights.shape, view.cell)
-    return sample_seated(relief, part.mask, part.outline, with_look)
+    outline = part.outline if part.flat else trace_as_seen(view, part.mask, part.neighbours)
+    return sample_seated(relief, part.mask, outline, with_look)
 
 
 @lru_cache(256)

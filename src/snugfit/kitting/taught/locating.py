@@ -131,7 +131,14 @@ def _apart(pattern: Pattern, A: Pose, B: Pose) -> float:
 def _seeds(pattern: Pattern, image: Array, origin: Array, cell: float) -> list[Array]:
     """Poses of the kit's centre: x, y, angle and an offset in value."""
     turns = int(2 * np.pi * pattern.radius / (1.5 * cell))
-    costs = _search(pattern.levels[-1][:SEARCH_POINTS], image, cell, turns, pattern.contrast)
+    # However the kit is turned, the view is about as high around its centre.
+    points, half = pattern.levels[-1], int(0.35 * pattern.radius / cell)
+    low, high = points[np.argsort(np.abs(points[:, :2]).max(1))[: (2 * half + 1) ** 2], 2:4].mean(0)
+    around = cv2.blur(image, (2 * half + 1,) * 2)
+    possible = (
+        np.abs(around - np.clip(around, low, high)) < 0.3 * pattern.contrast if pattern.stands else image < np.inf
+    )
+    costs = _search(points[:SEARCH_POINTS], image, possible, cell, turns, pattern.contrast)
     seeds, limit = list[Array](), min(WORST_SEARCH_COST, 1.6 * float(costs.min()) + 0.06)
     while len(seeds) < SEEDS and costs.flat[best := costs.argmin()] < limit:
         turn, y, x = map(int, np.unravel_index(best, costs.shape))
@@ -168,7 +175,7 @@ def _astray(pattern: Pattern, view: Heightmap, plane: _Plane, pose: Array) -> tu
 
 
 @kernel
-def _search(points: Array, image: Array, cell: float, turns: int, contrast: float) -> Array:
+def _search(points: Array, image: Array, possible: Array, cell: float, turns: int, contrast: float) -> Array:
     """The mean miss at each turn and place; infinite where the first points already rule the pose out."""
     rows, columns = image.shape
     costs, offsets = np.full((turns, rows, columns), np.inf, np.float32), np.empty((len(points), 2), np.int64)
@@ -179,6 +186,8 @@ def _search(points: Array, image: Array, cell: float, turns: int, contrast: floa
             offsets[k, 1] = np.rint(sin * points[k, 0] + cos * points[k, 1])
         for y in range(rows):
             for x in range(columns):
+                if not possible[y, x]:
+                    continue
                 cost = 0.0
                 for k in range(len(points)):
                     u, v = x + offsets[k, 0], y + offsets[k, 1]

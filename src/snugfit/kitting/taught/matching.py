@@ -33,6 +33,7 @@ WORST_HEIGHTS, WORST_EDGE = 1.7, 2.0  # Sigmas. True matches lie near 1.
 TILT_EVIDENCE = 12.0  # Chi-squared by which a tilted fit must beat a level one.
 LEAST_TILT, MOST_TILT = np.radians(3), np.radians(28)
 MOST_TILT_DOUBT = np.radians(2.5)
+MOST_EDGE_ERROR = 0.0018
 RIVAL_EVIDENCE = 8.0
 OTHER_PRINT = 0.005**2  # The area in which two looks may differ plainly and still be one print.
 OTHER_COLOUR = np.log(2.2)  # Light alone changes a part's brightness by less, from one place to another.
@@ -54,8 +55,11 @@ class SlotMatch:
     rivals: list[Pose] = field(default_factory=list)
 
 
-def match_slot(part: Part, slot: Slot, exposure: float | None) -> SlotMatch | None:
-    """None if their sizes alone rule the pair out. With no `exposure`, intensity is not used."""
+def match_slot(part: Part, slot: Slot, exposure: float | None, thorough: bool = False) -> SlotMatch | None:
+    """None if their sizes alone rule the pair out. With no `exposure`, intensity is not used.
+
+    If `thorough`, the registration engine also proposes poses for a part that may lie tilted.
+    """
     if part.cut or not _similar_size(part.outline, slot.outline):
         return None
     loose, taught = _sampled(part, exposure is not None), sample_taught(slot)
@@ -64,7 +68,7 @@ def match_slot(part: Part, slot: Slot, exposure: float | None) -> SlotMatch | No
     seeds = centred_turns(loose, taught, outline, 4)
     fits = [fit(loose, taught, outline, T, False, _usual_gap(slot)) for T in seeds]
     if not part.flat:
-        fits = _allowing_tilt(part, slot, loose, seeds, fits)
+        fits = _allowing_tilt(part, slot, loose, seeds, fits, thorough)
     best, *others = sorted(fits, key=lambda found: found.cost)
     fault = _fault(part, slot, loose, best, exposure)
     if fault:
@@ -73,7 +77,7 @@ def match_slot(part: Part, slot: Slot, exposure: float | None) -> SlotMatch | No
     rivals = [other for other in others if other.cost < near and _apart(loose, best.T, other.T) > 0.003]
     rivals = [other for other in rivals if not _fault(part, slot, loose, other, exposure)]
     if part.flat:
-        chosen = min([best, *rivals], key=lambda found: abs(yaw(found.T)) + 10 * (found.cost > best.cost + 3))
+        chosen = min([best, *rivals], key=lambda found: abs(yaw(found.T)) + 10 * (found.cost > best.cost + 1.5))
         best, rivals = chosen, [other for other in (best, *rivals) if other is not chosen]
     clearance = _clearance(part, slot, best)
     shade = _shade(loose, taught, exposure)
@@ -159,17 +163,17 @@ def _apart(part: Specimen, A: Pose, B: Pose) -> float:
     return float(np.linalg.norm(apply(A, part.edge[:, :3]) - apply(B, part.edge[:, :3]), axis=1).max())
 
 
-def _allowing_tilt(part: Part, slot: Slot, loose: Specimen, seeds: list[Pose], level: list[Likeness]) -> list[Likeness]:
+def _allowing_tilt(
+    part: Part, slot: Slot, loose: Specimen, seeds: list[Pose], level: list[Likeness], thorough: bool
+) -> list[Likeness]:
     """Tilted fits instead of the level ones, if they are plainly better."""
     taught, flattest = sample_taught(slot), min(level, key=lambda found: found.cost)
+    if flattest.misfits[HEIGHTS] < 0.7:
+        return level
     outline, gap = slot.rim or slot.outline, _usual_gap(slot)
     tilted = [fit(loose, taught, outline, T, True, gap) for T in seeds]
     best = min(tilted, key=lambda found: found.cost)
-    if (
-        best.misfits[HEIGHTS] > 1.2
-        and best.misfits[EDGE] < 2 * WORST_EDGE
-        and flattest.misfits[HEIGHTS] > WORST_HEIGHTS
-    ):
+    if thorough and best.misfits[EDGE] < 3 * WORST_EDGE:
         tilted += [fit(loose, taught, outline, T, True, gap) for T in _registered(part, slot)]
         best = min(tilted, key=lambda found: found.cost)
     return tilted if best.tilt > LEAST_TILT and best.cost < flattest.cost - TILT_EVIDENCE else level
@@ -257,6 +261,8 @@ def _doubt(
         return f"it would have {mm(max(clearance, 0))} to spare, and this camera needs {mm(needed)} to be sure"
     if best.tilt > 0.01 and best.tilt_doubt > MOST_TILT_DOUBT:
         return "it lies tilted, and its shape does not show by how much: lay it flat"
+    if (apart := best.misfits[EDGE] * loose.edge_noise) > MOST_EDGE_ERROR:
+        return f"its outline follows the taught one only to within {mm(apart)}"
     empty = slot.empty
     floor = smooth_where(empty.heights, empty.seen, 0.5 + 2.2 * empty.noise / empty.cell)
     underside = cv2.dilate(floor, disc(0.0015 / empty.cell))

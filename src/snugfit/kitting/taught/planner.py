@@ -88,10 +88,12 @@ def _loose(view: Heightmap, recipe: Recipe, kits: list[Sighting]) -> list[Part]:
 def _explain(blob: Part, slots: list[Slot], exposure: float | None, settings: Settings) -> list[tuple[Part, Matches]]:
     """The blob with its matches or, if it is several parts that touch, each of them with its own."""
 
-    def matched(part: Part) -> Matches:
-        return {slot: match for slot in slots if (match := match_slot(part, slot, exposure))}
+    def matched(part: Part, thorough: bool = False) -> Matches:
+        return {slot: match for slot in slots if (match := match_slot(part, slot, exposure, thorough))}
 
     whole = matched(blob)
+    if not blob.flat and all(match.fault for match in whole.values()):
+        whole = matched(blob, thorough=True)
     if not blob.cut and all(match.fault for match in whole.values()):
         rims = [slot.rim or _loosened(slot.outline) for slot in slots]
         for piece, others in chain.from_iterable(ways_to_split(blob, rims, settings.max_clearance)):
