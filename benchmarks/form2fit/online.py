@@ -20,7 +20,6 @@ from snugfit.form2fit.pulling import Puller
 from snugfit.form2fit.sources import from_episode
 from snugfit.form2fit.trainer import train_form2fit
 
-SETUP = Setup(("board", "tray", "layers"), physics=False)
 PRESET = PRESETS["small"].changed({"crop": 96, "epochs": [25, 1, 1]})
 DEMONSTRATIONS, TEST_SEED = 50, 999
 
@@ -28,14 +27,14 @@ DEMONSTRATIONS, TEST_SEED = 50, 999
 def demonstrations(seed):
     episodes = []
     while sum(len(each.examples) for each in episodes) < DEMONSTRATIONS:
-        cell = SETUP.cell(1000 + seed, len(episodes))
+        cell = Setup(tuple(args.shown), physics=False).cell(1000 + seed, len(episodes))
         episodes.append(from_episode(render_episode(cell.world, cell.sensor, cell.rng), PRESET))
     return joined(episodes)
 
 
 def pull_apart(seed, index, puller):
     """For each pull that was tried while a part was left, whether it held."""
-    cell = SETUP.cell(seed, index, filled=True)
+    cell = Setup(tuple(args.kinds), physics=False).cell(seed, index, filled=True)
     pulls = disassemble(cell, None, cell.rng, puller).pulls
     return [pull.motion is not None for pull in pulls if pull.frame < len(cell.world.parts)], len(pulls)
 
@@ -75,9 +74,11 @@ def plot(curves, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--pulls", type=int, nargs="+", default=[150, 300, 600], help="after which to test")
-    parser.add_argument("--tests", type=int, default=24, help="kits")
+    parser.add_argument("--shown", nargs="+", default=["board"], help="the kinds of kit that are demonstrated")
+    parser.add_argument("--kinds", nargs="+", default=["layers", "tray"], help="those that are tried and tested")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--pulls", type=int, nargs="+", default=[100, 250], help="after which to test")
+    parser.add_argument("--tests", type=int, default=16, help="kits")
     args = parser.parse_args()
     curves = in_parallel(curve, range(args.seeds))
     (args.out / "online.json").write_text(json.dumps(curves))

@@ -57,7 +57,8 @@ def matching_sample(example: Example, side: int, preset: Preset, rng: np.random.
     """Turned views of the kit, then images of the parts, with the pixels to compare.
 
     "anchors" are pixels of the parts. "pool" holds the same kit pixels in every view, first each anchor's own place.
-    "turns" is how many steps each view is from each anchor's true turn. The other three say which pixels count.
+    "turns" is how many steps each view is from each anchor's true turn. The masks say which pixels count.
+    "decoys" are where each anchor would land in each view, were its part set in the seat at that wrong turn.
     """
     due = example.due(preset.strict_order)
     focus = due[rng.integers(len(due))]
@@ -72,11 +73,13 @@ def matching_sample(example: Example, side: int, preset: Preset, rng: np.random.
     for group in (images[: len(views)], *images[len(views) :, None]):
         _shade(group, gain, blind, preset, rng)
 
-    anchors, places, turns = [], [], []
+    anchors, places, turns, decoys = [], [], [], []
     for part, T in zip(parts, tiles, strict=True):
         pixels = part.pixels[rng.integers(len(part.pixels), size=ANCHORS)]
         anchors.append(apply(T, pixels))
         places.append(apply(part.T_seat_part, pixels))
+        middle = part.pixels.mean(0)
+        decoys.append((views @ part.T_seat_part @ [*middle, 1])[:, None, :2] + anchors[-1] - apply(T, middle))
         left = views @ (part.T_seat_part @ np.linalg.inv(T))
         steps = np.abs(np.arctan2(left[:, 1, 0], left[:, 0, 0])) / preset.turn
         turns.append(steps if part in due else np.full(len(views), np.inf))
@@ -88,6 +91,7 @@ def matching_sample(example: Example, side: int, preset: Preset, rng: np.random.
         "images": images.astype(np.float16),
         "anchors": anchor.reshape(len(loose), -1, 2).astype(np.float32),
         "pool": pool.astype(np.float32),
+        "decoys": np.hstack(decoys).astype(np.float32),
         "turns": turn.astype(np.float32),
         "shown": shown,
         "anchored": anchored,
@@ -108,14 +112,26 @@ def _views(example: Example, focus: Removed, side: int, preset: Preset, rng: np.
         centre, radius = _circle(apply(stretch, focus.seat))
     centre = centre + apply(planar(0, 0, rng.uniform(0, 2 * np.pi)), np.array([rng.random(), 0])) * (side / 2 - radius)
     first, steps = rng.uniform(0, 2 * np.pi), list(range(preset.rotations))
-    if preset.views < preset.rotations:  # Half turns are the likeliest mistakes, so each view comes with its opposite.
-        half = preset.rotations // 2
-        steps = (rng.permutation(half)[:, None] + [0, half]).ravel()[: preset.views].tolist()
+    if preset.views < preset.rotations:  # Each view comes with one that is easily mistaken for it.
+        pairs = -(-preset.views // 2)
+        apart = rng.choice(preset.rotations, pairs, p=_mistakable(focus, preset))
+        steps = (rng.permutation(preset.rotations)[:pairs, None] + np.outer(apart, [0, 1])).ravel().tolist()
+        del steps[preset.views :]
         if not preset.mosaics:  # The part cannot be turned to meet a view, so a view must meet the part.
             lying = np.linalg.inv(stretch @ focus.T_seat_part)
             first = np.arctan2(lying[1, 0], lying[0, 0]) + (rng.uniform(-0.5, 0.5) - steps[0]) * preset.turn
     middle = np.full(2, (side - 1) / 2)
     return np.array([turning(first + step * preset.turn, centre, middle) @ stretch for step in steps])
+
+
+def _mistakable(part: Removed, preset: Preset) -> Array:
+    """Odds for each number of steps, by how like itself the part's shape is when turned so far."""
+    offsets, orders = (part.pixels - part.pixels.mean(0)) @ [1, 1j], np.arange(2, 7)[:, None]
+    waves = np.abs((np.abs(offsets) ** 2 * np.exp(1j * orders * np.angle(offsets))).mean(1)) ** 2 + 1e-9
+    likeness = waves @ np.cos(orders * np.arange(preset.rotations) * preset.turn) / waves.sum()
+    odds = np.exp(5 * likeness)
+    odds[[-1, 0, 1]] = 1e-9
+    return odds / odds.sum()
 
 
 def _parts_images(

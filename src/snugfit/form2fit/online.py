@@ -1,7 +1,6 @@
 """Section IV's online learning: suction by trial and error, with rank-based prioritised replay."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +26,7 @@ from snugfit.training.team import Team
 POWER = 0.7  # Of the rank, as Schaul et al. chose it.
 ROUND = 10  # Pulls between two bouts of training.
 STEPS_PER_PULL = 3
-ANNEALED_RATE = 0.3  # Of the preset's, when pretraining ended on a lower one.
+ANNEALED_RATE = 0.15  # Of the preset's, when pretraining ended on a lower one.
 
 
 class Replay:
@@ -56,7 +55,8 @@ class LearningPuller(Puller):
         self.folder, self.preset, self.replay = folder, self.networks.preset, Replay()
         self.network = read_network("suction", folder).eval()
         checkpoint = read_checkpoint(folder / "suction" / CHECKPOINT)
-        self.steps, self.seed, self.waiting = checkpoint.step, checkpoint.settings["seed"], 0
+        self.steps, self.settings, self.waiting = checkpoint.step, checkpoint.settings, 0
+        self.seed = self.settings["seed"]
         self.device = device
         for marks in earlier:
             self.replay.add(marks)
@@ -100,6 +100,8 @@ class LearningPuller(Puller):
             return label_losses(logits, batch, preset)
 
         rate = ANNEALED_RATE if preset.anneal else 1.0
-        job = Job(self.network, batch, loss, partial(adam, preset=preset), lambda *_: rate, settings=asdict(preset))
+        job = Job(self.network, batch, loss, partial(adam, preset=preset), lambda *_: rate, settings=self.settings)
         self.steps, self.waiting = self.steps + STEPS_PER_PULL * self.waiting, 0
-        train(job, Run(self.folder / "suction", self.steps, seed=self.seed, device=self.device, resume=True))
+        # Replay favours odd samples, whose statistics would mislead batch normalisation.
+        options = {"seed": self.seed, "device": self.device, "resume": True, "freeze_batch_norm": True}
+        train(job, Run(self.folder / "suction", self.steps, **options))
