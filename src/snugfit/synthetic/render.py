@@ -114,7 +114,9 @@ def _field(size: tuple[int, ...], correlation_px: float, rng: np.random.Generato
     shrink = max(1, int(correlation_px / 2))
     white = rng.standard_normal((max(size[0] // shrink, 4), max(size[1] // shrink, 4)), np.float32)
     smooth = cv2.GaussianBlur(white, (0, 0), correlation_px / shrink)
-    return cv2.resize(smooth / smooth.std(), size[::-1], interpolation=cv2.INTER_CUBIC)
+    # On a small image a slow field is nearly constant, and its spread alone would scale it far too much.
+    spread = max(smooth.std(), 0.7 * np.sqrt(np.mean(smooth**2)))
+    return cv2.resize(smooth / spread, size[::-1], interpolation=cv2.INTER_CUBIC)
 
 
 @lru_cache(12)
