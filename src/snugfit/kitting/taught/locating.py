@@ -153,7 +153,9 @@ def _astray(pattern: Pattern, view: Heightmap, plane: _Plane, pose: Array) -> tu
     points = pattern.levels[0][:JUDGING_POINTS]
     xy = apply(planar(*pose[:3]), points[:, :2])
     found, cells = sample(values, (xy - origin) / cell) - pose[3], view.to_cells(xy)
-    shown = (sample(within, (xy - origin) / cell) > 0.9) & (cells > 0).all(1) & (cells < view.state.shape[::-1]).all(1)
+    shown, gridded = sample(within, (xy - origin) / cell) > 0.9, ((cells > 0) & (cells < view.state.shape[::-1])).all(1)
+    found *= gridded  # The grid ends where nothing more stands on the table.
+    shown &= gridded | pattern.stands
     step = max(view.least_step, pattern.kit.least_step) if pattern.stands else 0.3 * pattern.contrast
     miss = found - np.clip(found, points[:, 2], points[:, 3])
     # Cameras bend heights differently at each place, by enough to matter across a whole kit.

@@ -35,6 +35,7 @@ LEAST_TILT, MOST_TILT = np.radians(3), np.radians(28)
 MOST_TILT_DOUBT = np.radians(2.5)
 MOST_EDGE_ERROR = 0.0018
 RIVAL_EVIDENCE = 8.0
+OTHER_OUTLINE = "its outline differs from the taught part's"
 OTHER_PRINT = 0.005**2  # The area in which two looks may differ plainly and still be one print.
 OTHER_COLOUR = np.log(2.2)  # Light alone changes a part's brightness by less, from one place to another.
 SEATED_GAP = -0.0004, 0.0016  # How much smaller than taught a seated part looks, give or take how much.
@@ -62,9 +63,12 @@ def match_slot(part: Part, slot: Slot, exposure: float | None, thorough: bool = 
     """
     if part.cut or not _similar_size(part.outline, slot.outline):
         return None
+    outline = slot.rim or slot.outline
+    worst = 0.0012 + 2 * part.noise + float(part.outline.doubt.mean() + outline.doubt.mean())
+    if part.flat and not len(propose_whole(part.outline, outline, worst)):
+        return SlotMatch(np.eye(4), np.inf, 0.0, 0.0, False, OTHER_OUTLINE)
     loose, taught = _sampled(part, exposure is not None), sample_taught(slot)
     snug = slot.rim is not None and part.flat
-    outline = slot.rim or slot.outline
     seeds = centred_turns(loose, taught, outline, 4)
     fits = [fit(loose, taught, outline, T, False, _usual_gap(slot)) for T in seeds]
     if not part.flat:
@@ -203,7 +207,7 @@ def _shade(part: Specimen, taught: Specimen, exposure: float | None) -> float:
 
 def _differs(part: Specimen, taught: Specimen, found: Likeness, gap: float, slack: float) -> str | None:
     if found.misfits[EDGE] > WORST_EDGE + min(3 * float(taught.surface[:, 2].std()) / 0.01, 0.7):  # Relief blurs edges.
-        return "its outline differs from the taught part's"
+        return OTHER_OUTLINE
     if found.misfits[HEIGHTS] > WORST_HEIGHTS:
         return "its top differs in shape from the taught part's"
     if abs(found.gap - gap) > slack:

@@ -1,5 +1,6 @@
 """Learning a recipe from the frames of one disassembly."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -38,25 +39,24 @@ class _Disassembly:
     slots: list[Slot]  # In the order of removal.
 
 
-def learn(views: list[Heightmap], names: list[str]) -> Recipe:
+def learn(view_of: Callable[[int], Heightmap], names: list[str], has_intensity: bool) -> Recipe:
     """Any large thing may be the kit. It is the one from which exactly one part leaves in each frame."""
     failures = []
-    for start in _starts(views[0]):
+    for start in _starts(view_of(0)):
         try:
-            for index in range(1, len(views)):
-                _follow(start, views[index - 1], views[index], names[index])
-            return _recipe(start, views, names)
+            for index in range(1, len(names)):
+                _follow(start, view_of(index - 1), view_of(index), names[index])
+            return _recipe(start, names[-1], has_intensity)
         except InputError as failure:
             roomy = start.stands and start.extent.sum() * start.kit.cell**2 > LEAST_FULL_KIT / 2
             failures.append(((len(start.slots), roomy and not isinstance(failure, _KitLostError)), str(failure)))
     raise InputError(max(failures, key=lambda failure: failure[0])[1])
 
 
-def _starts(view: Heightmap) -> list[_Disassembly]:
+def _starts(view: Heightmap) -> Iterator[_Disassembly]:
     things = components(view.heights > view.least_step, 4 * LEAST_AREA / view.cell**2, 2 * MARGIN)
     things.sort(key=lambda thing: -np.count_nonzero(filled(thing[1])))
     whole = np.s_[0 : view.heights.shape[0], 0 : view.heights.shape[1]]
-    starts = []
     for window, mask in [*things[:MOST_KITS_TRIED], (whole, None)]:
         patch = view.crop(window)
         kit = relief_of(view, np.eye(3), patch.origin, patch.heights.shape, view.cell)
@@ -64,8 +64,7 @@ def _starts(view: Heightmap) -> list[_Disassembly]:
         border = grown(patch.state == OUTSIDE, 3) & extent & (kit.heights > view.least_step)
         if mask is not None and border.any() and (deck := find_deck(patch, mask)):
             extent &= grown(hull(deck.extent), 2 + 3 * view.blur / view.cell)  # Without a hand that touches it.
-        starts.append(_Disassembly(kit, extent, border, mask is not None, np.eye(3), []))
-    return starts
+        yield _Disassembly(kit, extent, border, mask is not None, np.eye(3), [])
 
 
 def _follow(state: _Disassembly, before: Heightmap, view: Heightmap, name: str) -> None:
@@ -166,7 +165,7 @@ def _rounded(relief: Relief) -> Relief:
     return replace(relief, heights=np.round(relief.heights * 2**15) / 2**15, look=np.round(relief.look * 64) / 64)
 
 
-def _recipe(state: _Disassembly, views: list[Heightmap], names: list[str]) -> Recipe:
+def _recipe(state: _Disassembly, last: str, has_intensity: bool) -> Recipe:
     kit, slots = state.kit, state.slots[::-1]
     owner = np.full(kit.seen.shape, -1, np.int32)
     for index, slot in enumerate(slots):
@@ -178,10 +177,9 @@ def _recipe(state: _Disassembly, views: list[Heightmap], names: list[str]) -> Re
     extent = filled(max(pieces(extent, 1), key=np.count_nonzero))
     if not state.stands:
         extent = cv2.distanceTransform((~hull(owner >= 0)).view(np.uint8), cv2.DIST_L2, 3) * kit.cell < AROUND
-    intensity = all(view.source.frame.intensity is not None for view in views)
     slots = [replace(slot, filled=_rounded(slot.filled), empty=_rounded(slot.empty)) for slot in slots]
-    recipe = Recipe(_rounded(kit), extent, slots, intensity)
+    recipe = Recipe(_rounded(kit), extent, slots, has_intensity)
     if not recipe.stands and np.mean(np.abs(shading(kit.look, kit.seen)[extent]) > 0.25 * SHADE) < 0.04:
-        message = f"{names[-1]} shows no kit, in depth or in intensity, so it could not be found again"
+        message = f"{last} shows no kit, in depth or in intensity, so it could not be found again"
         raise InputError(message)
     return recipe
