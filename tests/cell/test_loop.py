@@ -132,6 +132,11 @@ def test_a_print_is_a_failure_untaught_and_seated_once_taught():
     assert (taught.seated, taught.flips, taught.stop) == (taught.parts, 0, "filled")
 
 
+def test_a_low_dome_that_passes_for_flat_is_still_seated():
+    trial = run_trial(Setup(), 101, 11, snugfit.plan)
+    assert (trial.kind, trial.sensor, trial.seated) == ("tray", "consumer", trial.parts)
+
+
 @pytest.fixture(scope="module")
 def logged(tmp_path_factory):
     folder = tmp_path_factory.mktemp("log")

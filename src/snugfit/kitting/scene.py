@@ -1,6 +1,6 @@
 """What stands on the table: kits with their pockets, and loose parts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -16,6 +16,7 @@ from snugfit.sensing.table import fit_sheet
 LEAST_AREA = 0.008**2  # Of a part or a pocket.
 LEAST_POCKET_WIDTH = 0.005  # Narrower hollows are the gaps around seated parts.
 CRESCENT = 0.35  # A thin hollow that fills less of its hull is the wider gap around a domed part.
+SAG = 0.0006  # Real cameras make flat tops sag this much too, so it only earns a part a second try.
 LEAST_FULL_KIT = 0.08**2  # With no free pocket, a smaller deck is likelier a part with a boss on it.
 MARGIN = 12  # Cells kept around each thing, for measuring its edge.
 SHEET_STRIDE = 4
@@ -114,6 +115,17 @@ def make_part(view: Heightmap, mask: Array, neighbours: Array | None = None) -> 
     heights = view.heights[mask]
     outline, noise = trace_part(view, mask, _quantile(heights, 0.6) if flat else None, neighbours)
     return Part(view, mask, outline, noise, _quantile(heights, 0.95), flat, cut, neighbours)
+
+
+def as_rounded(part: Part) -> Part | None:
+    """A part that passed for flat, measured again as a curved one if its top sags towards its edge."""
+    view = part.view
+    top = shrunk(part.mask, 1.5 + 2.5 * view.blur / view.cell) & view.seen
+    brim, middle = top & ~shrunk(top, 0.002 / view.cell), shrunk(top, 0.004 / view.cell)
+    if not part.flat or middle.sum() < 16 or np.median(view.heights[middle]) - np.median(view.heights[brim]) < SAG:
+        return None
+    outline, noise = trace_part(view, part.mask, None, part.neighbours)
+    return replace(part, outline=outline, noise=noise, flat=False)
 
 
 def _is_level(view: Heightmap, cells: Array) -> bool:
