@@ -9,7 +9,8 @@ from snugfit.form2fit.inference import Networks
 from snugfit.geometry.poses import Array, Pose
 
 WARM = 0.1  # Candidates are the pixels above this share of a heatmap's greatest value.
-BLOCK = 1 << 18  # Distances worked out at once, so that they stay in the cache.
+PRODUCT = 1 << 18  # Multiplications in one product. For more, OpenBLAS starts threads that go on to slow the networks.
+PRODUCTS = 16  # Worked out at once, so that their distances stay in the cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +58,13 @@ def nearest(of_picks: Array, of_places: Array) -> tuple[Array, Array]:
     # |a - b|^2 = |a|^2 + (-2a, 1).(b, |b|^2), and the first term does not change which b is nearest.
     left = np.column_stack([-2 * ours, np.ones(len(ours), ours.dtype)])
     right = np.concatenate([theirs, np.einsum("tqd,tqd->tq", theirs, theirs)[..., None]], 2)
-    partners, rows = np.empty((len(theirs), len(ours)), int), max(BLOCK // theirs.shape[1], 16)
-    for step, places in enumerate(right):
-        for start in range(0, len(ours), rows):
-            partners[step, start : start + rows] = (left[start : start + rows] @ places.T).argmin(1)
+    rows = max(PRODUCT // right[0].size, 4)
+    stack = np.resize(left, (-(-len(left) // rows), rows, left.shape[1]))
+    found = np.empty((len(right), *stack.shape[:2]), int)
+    for step, places in enumerate(np.ascontiguousarray(right.transpose(0, 2, 1))):
+        for start in range(0, len(stack), PRODUCTS):
+            found[step, start : start + PRODUCTS] = (stack[start : start + PRODUCTS] @ places).argmin(2)
+    partners = found.reshape(len(right), -1)[:, : len(left)]
     return np.linalg.norm(theirs[np.arange(len(theirs))[:, None], partners] - ours, axis=2), partners
 
 
