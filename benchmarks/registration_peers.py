@@ -130,7 +130,7 @@ PEERS = {
     "icp-point": Peer("open3d", partial(icp, plane=False), ICP_GRID),
     "icp-plane": Peer("open3d", partial(icp, plane=True), ICP_GRID),
     "fgr": Peer("open3d", fgr, {"voxel": ICP_GRID["voxel"]}),
-    "gmm": Peer("probreg", partial(in_unit_cube, gmm, 800), {"components": (100, 400)}),
+    "gmm": Peer("probreg", partial(in_unit_cube, gmm, 800), {"components": (50, 100)}),
     "jrmpc": Peer("jrmpc", partial(in_unit_cube, joint, 500), {"iterations": (100,)}),
     "go-icp": Peer("py_goicp", partial(in_unit_cube, go_icp, 4000), {"trim": (0.0, 0.01, 0.1)}),
     "kiss-matcher": Peer("kiss_matcher", kiss, {"voxel": (0.002, 0.003, 0.005, 0.01)}),

@@ -85,7 +85,8 @@ def train_deeppro(bank: Bank, course: Course, run: Run, processes: int = 1, held
     )
     outcome = train(job, run)
     if outcome.leads:
-        stated = settings | {"points": preset.points, "passes": preset.passes, "steps": outcome.steps, "seed": run.seed}
+        passes = preset.passes if course.augment else 1  # Only augmentation shows it pairs that are almost aligned.
+        stated = settings | {"points": preset.points, "passes": passes, "steps": outcome.steps, "seed": run.seed}
         write_model(run.folder, "deeppro", stated, {"deeppro": export(network, preset)})
     return outcome
 
