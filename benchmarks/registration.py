@@ -67,29 +67,25 @@ def compare_icp(folder: Path) -> None:
 
     print("| set | method | right | median ADD | median ms |\n" + "|---" * 5 + "|")
     for name, peer in BEST_PEERS.items():
-        data, rng, rows = dict(np.load(folder / f"{name}.npz")), np.random.default_rng(0), {}
+        data, rng, cases = dict(np.load(folder / f"{name}.npz")), np.random.default_rng(0), []
         eye, chosen = np.zeros(3) if data["sensor_at_origin"] else None, data["overlap"] >= 0.5
         for (i, j), truth in zip(data["pairs"][chosen], data["T_target_source"][chosen], strict=True):
             source, target = data[f"view{i}"].astype(float), data[f"view{j}"].astype(float)
             size, centre, (axis, way) = diagonal(source), source.mean(0), Rotation.random(2, rng).apply([0, 0, 1])
             turn = Rotation.from_rotvec(np.radians(5) * axis).as_matrix()
-            start, voxel = (
-                truth @ rigid(turn, centre - turn @ centre + 0.02 * size * way),
-                size / float(peer.split("@")[1]),
-            )
-            for method in ("snugfit icp", "small_gicp"):
+            cases.append((source, target, size, truth, truth @ rigid(turn, centre - turn @ centre + 0.02 * size * way)))
+        for method in ("snugfit icp", "small_gicp"):  # Not in turn: OpenMP's threads spin for a while after each call.
+            errors, seconds = [], []
+            for source, target, size, truth, start in cases:
                 began = time.perf_counter()
                 if method == "small_gicp":
-                    T = polish(source, target, start, voxel)
+                    T = polish(source, target, start, size / float(peer.split("@")[1]))
                 else:
-                    T = snugfit.register(
-                        snugfit.Scan(source, eye), snugfit.Scan(target, eye), "icp", start
-                    ).T_target_source
-                seconds, gaps = time.perf_counter() - began, apply(T, source) - apply(truth, source)
-                rows.setdefault(method, []).append((np.linalg.norm(gaps, axis=1).mean() / size, seconds))
-        for method, results in rows.items():
-            errors, seconds = np.array(results).T
-            right = f"{np.sum(errors < 0.03)} of {len(errors)}"
+                    scans = snugfit.Scan(source, eye), snugfit.Scan(target, eye)
+                    T = snugfit.register(*scans, "icp", start).T_target_source
+                seconds.append(time.perf_counter() - began)
+                errors.append(np.linalg.norm(apply(T, source) - apply(truth, source), axis=1).mean() / size)
+            right = f"{np.sum(np.array(errors) < 0.03)} of {len(errors)}"
             print(f"| {name} | {method} | {right} | {np.median(errors):.3%} | {1000 * np.median(seconds):.1f} |")
 
 
