@@ -56,7 +56,7 @@ def draw(points: dict[str, list[tuple[float, float]]], path: Path) -> None:
     axes.set_title("snugfit (dots) and each set's best peer (squares)", fontsize=11)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=3, fontsize=9)
     figure.savefig(path)
 
 

@@ -64,8 +64,7 @@ def match_slot(part: Part, slot: Slot, exposure: float | None, thorough: bool = 
     if part.cut or not _similar_size(part.outline, slot.outline):
         return None
     outline = slot.rim or slot.outline
-    worst = 0.0012 + 2 * part.noise + float(part.outline.doubt.mean() + outline.doubt.mean())
-    if part.flat and not len(propose_whole(part.outline, outline, worst)):
+    if part.flat and not _may_follow(part, outline):
         return SlotMatch(np.eye(4), np.inf, 0.0, 0.0, False, OTHER_OUTLINE)
     loose, taught = _sampled(part, exposure is not None), sample_taught(slot)
     snug = slot.rim is not None and part.flat
@@ -154,6 +153,14 @@ def _sampled(part: Part, with_look: bool) -> Specimen:
 def _similar_size(part: Outline, taught: Outline) -> bool:
     gap = (taught.area - part.area) / taught.perimeter
     return abs(gap) < 0.004 and abs(taught.radius - part.radius) < 0.006 + 0.25 * taught.radius
+
+
+def _may_follow(part: Part, outline: Outline) -> bool:
+    """By outlines alone, which is ten times quicker than the whole fit."""
+    poses = propose_whole(
+        part.outline, outline, 0.0012 + 2 * part.noise + part.outline.doubt.mean() + outline.doubt.mean()
+    )
+    return len(poses) > 0 and refine(part.outline, outline, poses, part.noise + 0.0002)[0].misfit < WORST_EDGE
 
 
 def _usual_gap(slot: Slot) -> float:
