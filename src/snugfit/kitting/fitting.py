@@ -36,7 +36,7 @@ def propose_whole(part: Outline, rim: Outline, worst: float) -> Array:
     spread = _sweep(part.field, _few(rim.points - rim.centre, SEARCH_POINTS), part.centre).tolist()
     limit = min(1.6 * min(spread) + part.cell, worst)
     dips = [i for i in range(TURNS) if spread[i] < limit and spread[i - 1] >= spread[i] < spread[i + 1 - TURNS]]
-    turns = sorted(dips, key=spread.__getitem__)[:SEEDS] + [0] * (spread[0] < limit)
+    turns = sorted(dips, key=spread.__getitem__)[:SEEDS] + [0] * bool(spread[0] < limit)
     return np.array([[*part.centre, turn * 2 * np.pi / TURNS] for turn in turns]).reshape(-1, 3)
 
 
