@@ -22,6 +22,7 @@ from snugfit.sensing.overhead import OUTSIDE
 
 MOST_KITS_TRIED = 4
 SNUG = 0.006  # A pocket's rim lies within this of its part.
+JOINED = 0.004  # Two bodies within twice this of each other are one part, with a link too thin to show.
 AROUND = 0.045  # Of a kit that depth does not show, this much around the parts is remembered.
 
 
@@ -91,9 +92,13 @@ def _follow(state: _Disassembly, before: Heightmap, view: Heightmap, name: str) 
         raise InputError(f"in {name}, a hand or a moved part covers the place that was emptied")
     slot = _slot(kit.crop(window), now.crop(window), mask)
     state.slots.append(_with_set_down_part(slot, state, before, view))
-    emptied = grown(mask, SNUG / kit.cell) & (now.seen[window] | mask)
+    emptied = np.zeros_like(now.seen)
+    emptied[window] = mask
+    # Thin outliers of the part are forgotten too, or they would seem to leave with the next one.
+    nearby = cv2.dilate(emptied.view(np.uint8), np.ones((2 * int(0.025 / kit.cell) + 1,) * 2, np.uint8)).view(bool)
+    emptied |= now.seen & (grown(emptied, SNUG / kit.cell) | (nearby & grown(risen(now, kit), 3)))
     for old, new in ((kit.heights, now.heights), (kit.look, now.look), (kit.seen, now.seen)):
-        old[window][emptied] = new[window][emptied]
+        old[emptied] = new[emptied]
 
 
 def _travel(state: _Disassembly, motion: Pose) -> float:
@@ -102,23 +107,28 @@ def _travel(state: _Disassembly, motion: Pose) -> float:
 
 
 def _departures(state: _Disassembly, now: Relief) -> list[tuple[Window, Array]]:
-    kit, found = state.kit, list[tuple[Window, Array]]()
+    kit, gone = state.kit, np.zeros_like(state.extent)
     left, cells = risen(now, kit) & state.extent, LEAST_AREA / kit.cell**2
     inner = shrunk(state.extent, 0.005 / kit.cell)
     things = components(grown(left, 0.004 / kit.cell), cells, MARGIN + int(0.02 / kit.cell))
     for window, near in sorted(things, key=lambda thing: -np.count_nonzero(thing[1])):
         if (core := left[window] & near).sum() < cells / 2:
             continue
-        if found and not (core & risen(now.crop(window), kit.crop(window), wander=2.0)).any():
+        beside = (grown(core, 2 * JOINED / kit.cell) & gone[window]).any()
+        if gone.any() and not beside and not (core & risen(now.crop(window), kit.crop(window), wander=2.0)).any():
             continue
         mask = thing_between(now.crop(window), kit.crop(window), core)
         left[window] &= ~grown(mask, 0.004 / kit.cell)
         if (mask & state.intruders[window]).any():
             kit.heights[window][mask] = now.heights[window][mask]
         elif np.mean(inner[window][mask]) > 0.5:  # Otherwise it is the kit's own edge, measured differently.
-            whole = np.zeros_like(left)
-            whole[window] = mask
-            found += components(whole, 1, MARGIN + int(SNUG / kit.cell))
+            gone[window] |= mask
+    found = []
+    for window, near in components(grown(gone, JOINED / kit.cell), 1, MARGIN):
+        mask, reach = gone[window] & near, 2.0
+        while len(pieces(mask, 1)) > 1 and reach < 3 * JOINED / kit.cell:
+            mask, reach = mask | shrunk(grown(mask, reach), reach - 1.5), reach + 1
+        found.append((window, filled(max(pieces(mask, 1), key=np.count_nonzero))))
     return found
 
 
