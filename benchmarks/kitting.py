@@ -1,4 +1,4 @@
-"""A plan's time beside the OpenCV script's, taken in turn on each of the judge's scenes, from images in memory."""
+"""A plan's time beside the OpenCV script's, on each of the judge's scenes, from images in memory."""
 
 import argparse
 import sys
@@ -20,10 +20,13 @@ def main() -> None:
     import kit_template_matching
 
     times = defaultdict(lambda: defaultdict(list))
-    for index, folder in enumerate(sorted(args.scenes.glob(args.only))):
-        planners = {"snugfit": kit_score.snugfit_planner("auto"), "opencv": kit_template_matching.prepare}
-        for name, prepare in planners.items():
-            plan = prepare(folder, None)
+    planners = {"snugfit": kit_score.snugfit_planner("auto"), "opencv": kit_template_matching.prepare}
+    for name, prepare in planners.items():  # Not in turn: BLAS's threads spin for a while after the script's products.
+        for index, folder in enumerate(sorted(args.scenes.glob(args.only))):
+            try:
+                plan = prepare(folder, None)
+            except ValueError:  # A kit that could not be taught has no plan to time.
+                continue
             for _ in range(2 if index == 0 else 1):  # The first call loads the kernels.
                 start = time.perf_counter()
                 plan()
