@@ -20,7 +20,7 @@ from snugfit.form2fit.pulling import Puller
 from snugfit.form2fit.sources import from_episode
 from snugfit.form2fit.trainer import train_form2fit
 
-PRESET = PRESETS["small"].changed({"crop": 96, "epochs": [25, 1, 1]})
+PRESET = PRESETS["small"].changed({"epochs": [25, 1, 1]})
 DEMONSTRATIONS, TEST_SEED = 50, 999
 
 

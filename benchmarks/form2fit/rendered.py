@@ -22,7 +22,7 @@ from snugfit.synthetic.solids import flat_solid
 from snugfit.synthetic.world import LEFT, NoRoomError, lay_out, make_kits
 
 FIVE_KITS = ("blister", "board", "layers", "printed", "tray")
-PER_KIT = PRESETS["small"].changed({"crop": 96, "views": 4})
+PER_KIT = PRESETS["small"]
 MIX = {"board": 0.6, "mixture": 0.1, "blister": 0.08, "tray": 0.17, "layers": 0.05}
 TRAINING_STREAM = 7_000_001  # Keeps the shipped model's kits apart from those of any simulated trial.
 

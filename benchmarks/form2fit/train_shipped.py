@@ -15,7 +15,7 @@ from snugfit.training.checkpoints import CHECKPOINT, write_checkpoint
 from snugfit.training.loop import Run, train
 
 SMALL = PRESETS["small"]
-SETTINGS = {"variety": 1.0, "crop": 96, "views": 4, "decoys": False, "kit_against_itself": False}
+SETTINGS = {"variety": 1.0, "decoys": False, "kit_against_itself": False}
 
 
 def trained(name, steps):

@@ -18,8 +18,6 @@ VARIANTS = [
     "pixel=0.003",
     "hard_negatives=false",
     "subtract_background=false",
-    "descriptor=8",
-    "draws=1",
 ]
 
 

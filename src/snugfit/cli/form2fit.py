@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -22,7 +22,7 @@ def train(
     changes: Annotated[list[str] | None, Option("--set", help="Change a setting, as in margin=5.")] = None,
     only: Annotated[list[str] | None, Option(help="Train only this network: suction, place or matching.")] = None,
     start_from: Annotated[
-        Path | None, Option(help="Begin with this model. `small` begins with the shipped one.")
+        Path | None, Option(help="Begin with this model. By default, `small` takes the shipped heatmap networks.")
     ] = None,
     scratch: Annotated[bool, Option("--scratch", help="Begin with random weights, as the paper does.")] = False,
     steps: Steps = None,
@@ -48,7 +48,9 @@ def train(
     announce_compiling()
     lessons = read_lessons(data, settings, "train", most)
     say(f"Read {len(lessons.examples):,} removals")
-    options = {"seed": seed, "device": device, "workers": workers, "resume": resume}
+    # The shipped matching network was taught to ignore prints, and a new one learns them much sooner.
+    fresh = () if start_from else ("matching",)
+    options: dict[str, Any] = {"fresh": fresh, "seed": seed, "device": device, "workers": workers, "resume": resume}
     outcomes = train_form2fit(
         lessons, settings, out, steps=steps, minutes=minutes, only=only or NETWORKS, start=start, **options
     )

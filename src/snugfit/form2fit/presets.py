@@ -100,13 +100,13 @@ PRESETS = {
         kit_against_itself=True,
         slack=1.0,
         strict_order=False,
-        crop=128,
-        views=6,
+        crop=96,
+        views=4,
         mosaics=2,
         batch=4,
         rate=3e-3,
         anneal=True,
-        epochs=(2, 2, 5),
+        epochs=(2, 2, 15),
     ),
 }
 

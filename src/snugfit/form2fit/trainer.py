@@ -40,12 +40,13 @@ def train_form2fit(
     minutes: float | None = None,
     only: Sequence[str] = NETWORKS,
     start: Path | None = None,
+    fresh: Sequence[str] = (),
     **options: Any,
 ) -> dict[str, Outcome]:
     """Train the networks named in `only`, each for `steps`, for its share of `minutes`, or for the preset's epochs.
 
     They begin from the model in `start`, if one is given, which also supplies any that are not trained.
-    `options` are those of `Run`.
+    Those named in `fresh` begin from random weights all the same. `options` are those of `Run`.
     """
     if not only or set(only) - set(NETWORKS):
         raise InputError(f"the networks to train are among {', '.join(NETWORKS)}")
@@ -57,7 +58,7 @@ def train_form2fit(
     for name, epochs in zip(NETWORKS, preset.epochs, strict=True):
         if name not in only:
             continue
-        job, epoch = make_job(name, lessons, preset, options.get("seed", 0), start)
+        job, epoch = make_job(name, lessons, preset, options.get("seed", 0), None if name in fresh else start)
         share = None if minutes is None else minutes * SHARES[name] / sum(SHARES[each] for each in set(only))
         length = epochs * epoch if steps is None and minutes is None else steps
         outcomes[name] = train(job, Run(out / name, length, share, **options))
