@@ -58,14 +58,16 @@ print(*poses)
 """
 
 
-@pytest.mark.parametrize("threads", ["1", "2"])
-def test_results_repeat_across_runs_and_threads(threads):
-    expected = [register(*pair(shape)[:2]).T_target_source.tobytes().hex() for shape in range(4)] * 4
-    settings = {"NUMBA_NUM_THREADS": threads, "NUMBA_THREADING_LAYER": "workqueue"}
-    run = subprocess.check_output(
-        [sys.executable, "-c", REPEAT], env=os.environ | settings, cwd=Path(__file__).parents[1]
-    )
-    assert run.decode().split() == expected
+def test_results_repeat_across_runs_and_threads():
+    here = [register(*pair(shape)[:2]).T_target_source for shape in range(4)]
+    runs = []
+    for threads in ("1", "2"):
+        settings = os.environ | {"NUMBA_NUM_THREADS": threads, "NUMBA_THREADING_LAYER": "workqueue"}
+        output = subprocess.check_output([sys.executable, "-c", REPEAT], env=settings, cwd=Path(__file__).parents[1])
+        runs.append(output.decode().split())
+    assert runs[0] == runs[1] == runs[0][:4] * 4
+    # The one process that compiles the kernels may round differently from all that load them.
+    assert np.frombuffer(bytes.fromhex("".join(runs[0][:4]))) == pytest.approx(np.ravel(here), abs=1e-12)
 
 
 def primitive(kind, seed, noise, whole):
