@@ -19,6 +19,11 @@ def apply(T: Array, points: Array) -> Array:
     return points @ T[:-1, :-1].T + T[:-1, -1]
 
 
+def furthest_apart(A: Array, B: Array, points: Array) -> float:
+    """The largest distance between where two motions put the same point."""
+    return float(np.linalg.norm(apply(A, points) - apply(B, points), axis=1).max())
+
+
 def invert(T: Array) -> Pose:
     inverse = T.T.copy()
     inverse[-1, :-1] = 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from snugfit.geometry.poses import Pose, apply, invert, yaw
+from snugfit.geometry.poses import Pose, apply, furthest_apart, invert, yaw
 from snugfit.kitting.fitting import Fit, refine
 from snugfit.kitting.matching import assign, unless_rivalled
 from snugfit.kitting.planner import Survey
@@ -60,14 +60,16 @@ def _refined(part: Part, pocket: Pocket, pose: Pose, known: Match | None, max_cl
     own = verify(part, pocket, [fit], max_clearance)
     if known is None:
         return own if own.verdict == "failed" else replace(own, verdict="failed", reason="their sizes differ")
-    if _apart(part, fit.T_pocket_part, known.fit.T_pocket_part) < SAME_FIT:
+    if furthest_apart(fit.T_pocket_part, known.fit.T_pocket_part, part.outline.points) < SAME_FIT:
         return known
     if own.verdict == "failed":
         return own
     if fit.misfit**2 > known.fit.misfit**2 + AS_GOOD:
         return replace(own, verdict="ambiguous", reason="its outline fits better another way", rivals=[known.fit])
     ways = (known.fit, *known.rivals)
-    rivals = [way for way in ways if _apart(part, fit.T_pocket_part, way.T_pocket_part) >= SAME_FIT]
+    rivals = [
+        way for way in ways if furthest_apart(fit.T_pocket_part, way.T_pocket_part, part.outline.points) >= SAME_FIT
+    ]
     doubter = own if known.verdict == "confident" else known
     return replace(own, verdict=doubter.verdict, reason=doubter.reason, rivals=rivals)
 
@@ -80,13 +82,9 @@ def _as_proposed(match: Match, pose: Pose) -> Match:
     raw = replace(match, fit=Fit(pose, match.fit.gap, match.fit.misfit), clearance=clearance)
     if match.verdict != "confident":
         return raw
-    if match.pocket.painted and _apart(part, pose, match.fit.T_pocket_part) < SAME_FIT:
+    if match.pocket.painted and furthest_apart(pose, match.fit.T_pocket_part, part.outline.points) < SAME_FIT:
         return raw
     if match.pocket.painted or clearance < LEAST_CLEARANCE * part.noise:
-        off = mm(_apart(part, pose, match.fit.T_pocket_part))
+        off = mm(furthest_apart(pose, match.fit.T_pocket_part, part.outline.points))
         return replace(raw, verdict="failed", reason=f"unrefined, it is {off} from where it fits")
     return replace(raw, reason=f"it fits with {mm(clearance)} to spare")
-
-
-def _apart(part: Part, one: Pose, other: Pose) -> float:
-    return float(np.linalg.norm(apply(one, part.outline.points) - apply(other, part.outline.points), axis=1).max())

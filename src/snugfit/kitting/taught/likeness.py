@@ -68,6 +68,10 @@ class Likeness:
         return float(np.arccos(min(self.T[2, 2], 1.0)))
 
     @property
+    def tilted(self) -> bool:
+        return self.tilt > 0.01
+
+    @property
     def tilt_doubt(self) -> float:
         """One sigma, about the axis that the shape holds least: a bottle may have rolled by any amount."""
         return float(np.sqrt(np.linalg.eigvalsh(np.linalg.inv(self.information + np.eye(9))[3:5, 3:5])[-1])) / LEVER

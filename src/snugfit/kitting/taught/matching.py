@@ -8,7 +8,7 @@ import numpy as np
 
 from snugfit.errors import InputError
 from snugfit.geometry.outline import Outline
-from snugfit.geometry.poses import Pose, apply, invert, planar, yaw
+from snugfit.geometry.poses import Pose, apply, furthest_apart, invert, planar, yaw
 from snugfit.geometry.raster import disc, sample, smooth_where
 from snugfit.kitting.fitting import Fit, propose_whole, refine
 from snugfit.kitting.scene import Part
@@ -24,7 +24,7 @@ from snugfit.kitting.taught.likeness import (
     sample_taught,
 )
 from snugfit.kitting.taught.recipe import Slot
-from snugfit.kitting.verify import LEAST_CLEARANCE, least_clearance, mm, rests_higher
+from snugfit.kitting.verify import LEAST_CLEARANCE, least_clearance, mm, rests_higher, too_tight
 from snugfit.registration.prepare import prepare
 from snugfit.registration.search import search
 from snugfit.sensing.scan import Scan
@@ -63,7 +63,7 @@ def match_slot(part: Part, slot: Slot, exposure: float | None, thorough: bool = 
     """
     if part.cut or not _similar_size(part.outline, slot.outline):
         return None
-    outline = slot.rim or slot.outline
+    outline = slot.boundary
     if part.flat and not _may_follow(part, outline):
         return SlotMatch(np.eye(4), np.inf, 0.0, 0.0, False, OTHER_OUTLINE)
     loose, taught = _sampled(part, exposure is not None), sample_taught(slot)
@@ -75,9 +75,11 @@ def match_slot(part: Part, slot: Slot, exposure: float | None, thorough: bool = 
     best, *others = sorted(fits, key=lambda found: found.cost)
     fault = _fault(part, slot, loose, best, exposure)
     if fault:
-        return SlotMatch(best.T, best.cost, best.gap, 0.0, best.tilt > 0.01, fault)
+        return SlotMatch(best.T, best.cost, best.gap, 0.0, best.tilted, fault)
     near = best.cost + RIVAL_EVIDENCE * max(float(np.mean(best.misfits[:2] ** 2)), 1)
-    rivals = [other for other in others if other.cost < near and _apart(loose, best.T, other.T) > 0.003]
+    rivals = [
+        other for other in others if other.cost < near and furthest_apart(best.T, other.T, loose.edge[:, :3]) > 0.003
+    ]
     rivals = [other for other in rivals if not _fault(part, slot, loose, other, exposure)]
     if part.flat:
         chosen = min([best, *rivals], key=lambda found: abs(yaw(found.T)) + 10 * (found.cost > best.cost + 1.5))
@@ -86,7 +88,7 @@ def match_slot(part: Part, slot: Slot, exposure: float | None, thorough: bool = 
     shade = _shade(loose, taught, exposure)
     cost = float(np.sum(best.misfits**2)) + (shade / 0.3) ** 2
     doubt = _doubt(part, slot, loose, best, rivals, clearance if snug else None)
-    return SlotMatch(best.T, cost, best.gap, clearance, best.tilt > 0.01, None, doubt, [other.T for other in rivals])
+    return SlotMatch(best.T, cost, best.gap, clearance, best.tilted, None, doubt, [other.T for other in rivals])
 
 
 def fits_upside_down(part: Part, slot: Slot) -> bool:
@@ -95,7 +97,7 @@ def fits_upside_down(part: Part, slot: Slot) -> bool:
         return False
     outline = part.outline
     mirrored = Outline.through(outline.points * [-1, 1], outline.cell, outline.doubt, outline.reach)
-    target = slot.rim or slot.outline
+    target = slot.boundary
     fits = refine(mirrored, target, propose_whole(mirrored, target, 0.0045), part.noise, not part.flat)
     return bool(fits) and fits[0].misfit < WORST_EDGE and -0.001 < fits[0].gap < 0.005
 
@@ -170,10 +172,6 @@ def _usual_gap(slot: Slot) -> float:
     return 0.0005 + (slot.rim.area - slot.outline.area) / slot.rim.perimeter
 
 
-def _apart(part: Specimen, A: Pose, B: Pose) -> float:
-    return float(np.linalg.norm(apply(A, part.edge[:, :3]) - apply(B, part.edge[:, :3]), axis=1).max())
-
-
 def _allowing_tilt(
     part: Part, slot: Slot, loose: Specimen, seeds: list[Pose], level: list[Likeness], thorough: bool
 ) -> list[Likeness]:
@@ -181,7 +179,7 @@ def _allowing_tilt(
     taught, flattest = sample_taught(slot), min(level, key=lambda found: found.cost)
     if flattest.misfits[HEIGHTS] < 0.7:
         return level
-    outline, gap = slot.rim or slot.outline, _usual_gap(slot)
+    outline, gap = slot.boundary, _usual_gap(slot)
     tilted = [fit(loose, taught, outline, T, True, gap) for T in seeds]
     best = min(tilted, key=lambda found: found.cost)
     if thorough and best.misfits[EDGE] < 3 * WORST_EDGE:
@@ -247,7 +245,7 @@ def _fault(part: Part, slot: Slot, loose: Specimen, found: Likeness, exposure: f
         return f"it lies tilted by {np.degrees(found.tilt):.0f} degrees, too far to pick"
     if _shade(loose, taught, exposure) > OTHER_COLOUR:
         return "it is much lighter or darker than the taught part"
-    if found.tilt < 0.01:
+    if not found.tilted:
         tolerance, floor = 0.002 + 2.5 * loose.noise, slot.empty.heights[slot.mask]
         least, most = (-found.T[2, 3] + np.quantile(floor, share) for share in (0.05, 0.95))
         spare = float(np.clip(0, least, most)) if slot.height is None else part.height - slot.height
@@ -269,11 +267,13 @@ def _doubt(
     part: Part, slot: Slot, loose: Specimen, best: Likeness, rivals: list[Likeness], clearance: float | None
 ) -> str | None:
     if clearance is not None and clearance < (needed := LEAST_CLEARANCE * part.noise):
-        return f"it would have {mm(max(clearance, 0))} to spare, and this camera needs {mm(needed)} to be sure"
-    if best.tilt > 0.01 and best.tilt_doubt > MOST_TILT_DOUBT:
+        return too_tight(max(clearance, 0), needed)
+    if best.tilted and best.tilt_doubt > MOST_TILT_DOUBT:
         return "it lies tilted, and its shape does not show by how much: lay it flat"
     if (apart := best.misfits[EDGE] * loose.edge_noise) > MOST_EDGE_ERROR:
         return f"its outline follows the taught one only to within {mm(apart)}"
+    if not rivals:
+        return None
     empty = slot.empty
     floor = smooth_where(empty.heights, empty.seen, 0.5 + 2.2 * empty.noise / empty.cell)
     underside = cv2.dilate(floor, disc(0.0015 / empty.cell))
@@ -283,7 +283,7 @@ def _doubt(
         other = empty.to_cells(apply(rival.T, loose.surface[:, :3])[:, :2])
         known = (sample(empty.seen, chosen) > 0.9) & (sample(empty.seen, other) > 0.9)
         rise = (sample(floor, chosen) - sample(underside, other))[known]
-        if rests_higher(rise, part, slot.rim or slot.outline):
+        if rests_higher(rise, part, slot.boundary):
             turn = abs(np.degrees(yaw(invert(best.T) @ rival.T)))
             return f"it looks the same turned by {turn:.0f} degrees, but the moulded floor takes only one way"
     return None

@@ -129,7 +129,7 @@ def _unless_printed(move: Move, slot: Slot) -> Move:
 def _place(vacancy: _Vacancy, ids: dict[_Vacancy, int]) -> Place:
     slot, finding = vacancy.slot, vacancy.finding
     below = tuple(ids[other] for other in ids if other.kit is vacancy.kit and other.index in slot.under)
-    outline = slot.rim or slot.outline
+    outline = slot.boundary
     height = float(np.median(slot.empty.heights_at(outline.points + 0.003 * outline.normals)))
     reason = "no loose part is the one taught for it"
     if finding.state != "missing":

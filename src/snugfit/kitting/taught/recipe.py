@@ -34,6 +34,11 @@ class Slot:
     height: float | None = None  # Of the part on the table, if it was set down in view.
     gap: float | None = None  # Then, how far inside the rim, or else the outline, its own edge lies.
 
+    @property
+    def boundary(self) -> Outline:
+        """What a loose part's edge is fitted to: the rim if there is one, which shows more truly."""
+        return self.rim or self.outline
+
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
