@@ -39,7 +39,7 @@ def test_help_loads_no_heavy_library():
 
 
 def test_planning_and_registering_load_neither_torch_nor_mujoco():
-    code = "import snugfit.api, snugfit.form2fit.proposer, snugfit.deeppro.inference, snugfit.kitting.taught.planner"
+    code = "import snugfit.api, snugfit.form2fit.proposer, snugfit.deeppro.inference"
     assert not {"torch", "mujoco"} & loaded_by(code)
 
 

@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from snugfit.cell.protocol import Cell
     from snugfit.datasets.episodes_files import read_episode
     from snugfit.geometry.pose_formats import from_ros, from_ur, to_ros, to_ur
+    from snugfit.kitting.faults import Fault
+    from snugfit.kitting.inspection import Inspection
+    from snugfit.kitting.recipe import Recipe, read_recipe
     from snugfit.kitting.results import Plan, Step
-    from snugfit.kitting.taught.inspection import Inspection
-    from snugfit.kitting.taught.recipe import Recipe, read_recipe
     from snugfit.registration.fusion import Fusion
     from snugfit.registration.results import Registration
     from snugfit.runs import Planning, run
@@ -34,9 +35,10 @@ _HOMES = {
     "cell.protocol": ["Cell"],
     "datasets.episodes_files": ["read_episode"],
     "geometry.pose_formats": ["from_ros", "from_ur", "to_ros", "to_ur"],
+    "kitting.faults": ["Fault"],
     "kitting.results": ["Plan", "Step"],
-    "kitting.taught.inspection": ["Inspection"],
-    "kitting.taught.recipe": ["Recipe", "read_recipe"],
+    "kitting.inspection": ["Inspection"],
+    "kitting.recipe": ["Recipe", "read_recipe"],
     "registration.fusion": ["Fusion"],
     "registration.results": ["Registration"],
     "runs": ["Planning", "run"],
@@ -52,6 +54,7 @@ _HOMES = {
 __all__ = [
     "Camera",
     "Cell",
+    "Fault",
     "Frame",
     "Fusion",
     "HandEye",

@@ -14,8 +14,8 @@ from snugfit.cell.trials import Setup, Trial, drive_trial
 from snugfit.cell.workers import in_parallel
 from snugfit.errors import InputError
 from snugfit.files import PathLike, reading
+from snugfit.kitting.recipe import Recipe, read_recipe
 from snugfit.kitting.results import Plan
-from snugfit.kitting.taught.recipe import Recipe, read_recipe
 from snugfit.sensing.frame import Frame
 from snugfit.sensing.heightmap import Workspace, as_box
 from snugfit.sensing.scan_files import MESHES, read_scan
@@ -37,6 +37,7 @@ class Planning:
     workspace: Workspace | None = None
     model: PathLike | None = None
     refine: bool = True
+    pick_from: Workspace | None = None
 
     def __call__(self, frame: Frame) -> Plan:
         return api.plan(frame, **vars(self))
@@ -49,6 +50,7 @@ class Planning:
     def open_log(self, folder: PathLike) -> log.RunLog:
         box, model = as_box(self.workspace), self.model and str(Path(self.model).resolve())
         settings = asdict(replace(self, recipe=None)) | {"workspace": box, "model": model}
+        settings["pick_from"] = as_box(self.pick_from, "pick_from")
         return log.RunLog(Path(folder), settings, self.recipe)
 
 

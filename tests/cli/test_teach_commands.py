@@ -40,7 +40,7 @@ def test_teach_then_plan_then_check(run, folder, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("teach 0-depth.png 2-depth.png --camera camera.json --out bad.snug", "in 2-depth.png, 2 things"),
+        ("teach 0-depth.png 2-depth.png 3-depth.png --camera camera.json --out bad.snug", "in 2-depth.png, 2 things"),
         (TEACH.format("0-depth.png 1-depth.png"), "--intensity names 5"),
         ("teach 0-depth.png 1-depth.png --camera camera.json --out 0-depth.png", "one of the inputs"),
         ("check 0-depth.png --camera camera.json --recipe camera.json", "cannot be read as a recipe"),

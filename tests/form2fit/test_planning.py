@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,18 +11,15 @@ import snugfit
 from snugfit.form2fit.images import at
 from snugfit.form2fit.inference import Networks, load_networks
 from snugfit.form2fit.planner import best_action, nearest
-from snugfit.form2fit.proposer import plan_by_networks
-from snugfit.geometry.poses import apply, planar, yaw
-from snugfit.kitting.planner import plan_by_outline
-from snugfit.kitting.proposals import Proposal, confirm
-from snugfit.kitting.steps import Settings
+from snugfit.form2fit.proposer import propose
+from snugfit.geometry.poses import apply, level_part, planar, yaw
+from snugfit.kitting.plan import plan as plan_with
+from snugfit.kitting.propose.offers import settle_offer
+from snugfit.kitting.settings import Settings
 from snugfit.report.network_picture import draw_networks
-from snugfit.sensing.heightmap import look_down
 from snugfit.synthetic import shapes
 from snugfit.synthetic.bench import Bench
 from snugfit.synthetic.render import render
-
-SETTINGS = Settings(0.008, 0.004, None, "world")
 
 
 def test_matrix_products_find_what_brute_force_does():
@@ -87,20 +85,21 @@ def test_networks_that_talk_nonsense_fill_less_and_jam_nothing():
             return np.random.default_rng(len(pixels)).normal(size=(20 if of_kit else 1, len(pixels), 4))
 
     layout, shipped = Layout(four_shapes(), four_shapes()), load_networks()
-    plan = plan_by_networks(look_down(render(layout.bench), None), SETTINGS, Random(shipped.model, shipped.preset))
+    plan = plan_with(
+        [render(layout.bench)], Settings(), None, partial(propose, Random(shipped.model, shipped.preset), True)
+    )
     assert len(plan.steps) < 4 and all(layout.seated(plan)) and not plan.complete
 
 
 @pytest.mark.parametrize(("shape", "stands"), [(shapes.rectangle(0.06, 0.035), True), (shapes.ell(0.036), False)])
 def test_a_proposer_may_choose_a_half_turn_only_where_it_fits(shape, stands):
-    view = look_down(render(Layout([shape], [shape]).bench), None)
+    frames = [render(Layout([shape], [shape]).bench)]
 
-    def half_turned(survey):
-        (match,) = survey.matches
-        pose = planar(*match.pocket.outline.centre, np.pi + 0.1) @ planar(*-match.pocket.outline.centre, 0)
-        return confirm(survey, [Proposal(match.part, match.pocket, [pose @ match.fit.T_pocket_part])], 0.004)
+    def half_turned(part, like):
+        own = level_part(like.slot.kit.settle(part, like).T_seat_part, np.zeros(3))
+        return settle_offer(part, like, [planar(*like.slot.centre, np.pi + 0.1) @ planar(*-like.slot.centre, 0) @ own])
 
-    (usual,), plan = plan_by_outline(view, SETTINGS).steps, plan_by_outline(view, SETTINGS, half_turned)
+    (usual,), plan = plan_with(frames, Settings()).steps, plan_with(frames, Settings(), None, lambda *_: half_turned)
     assert (len(plan.steps), len(plan.withheld)) == ((1, 0) if stands else (0, 1))
     if stands:
         assert abs(yaw(plan.steps[0].motion @ np.linalg.inv(usual.motion))) == pytest.approx(np.pi, abs=0.02)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from snugfit.geometry.outline import Outline
+from snugfit.geometry.outline import area_and_centre, contains, loop_normals, respace
 from snugfit.geometry.poses import apply, invert, planar, rigid, rotation_angle
 from snugfit.synthetic import shapes
 
@@ -21,12 +21,11 @@ def test_inverses_and_angles(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_signed_distance_agrees_with_a_slow_one(seed):
+def test_loops_agree_with_opencv(seed):
     rng = np.random.default_rng(seed)
-    corners = shapes.pebble(rng, 30.0).corners[:: (-1) ** seed] + rng.normal(0, 100, 2)
-    outline, polygon = Outline.through(corners, 1.0), corners.astype(np.float32)
+    corners = shapes.pebble(rng, 30.0).corners + rng.normal(0, 100, 2)
+    loop, polygon = respace(corners, 1.0), corners.astype(np.float32)
     places = corners + rng.uniform(-4, 4, corners.shape)
-    slow = [-cv2.pointPolygonTest(polygon, tuple(place), True) for place in places]
-    assert np.abs(outline.distance(places)[0] - slow).max() < 0.25
-    assert outline.area == pytest.approx(cv2.contourArea(polygon), rel=0.01)
-    assert (outline.distance(outline.points + outline.normals)[0] > 0).all()
+    assert contains(corners, places).tolist() == [cv2.pointPolygonTest(polygon, tuple(xy), False) > 0 for xy in places]
+    assert area_and_centre(loop)[0] == pytest.approx(cv2.contourArea(polygon), rel=0.01)
+    assert not contains(corners, loop + loop_normals(loop, 1)).any()

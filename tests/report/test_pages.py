@@ -19,7 +19,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 def pages():
     frame, kit, (source, target, _) = render(demo_bench()), render(scene(range(3), (), MOVED_TO)), pair()
     return {
-        "Complete": plan_page(frame, snugfit.plan(frame), NAME),
+        "Complete": plan_page([frame], snugfit.plan(frame), NAME),
         "Failed": inspection_page(kit, snugfit.check(kit, taught()), NAME),
         "Confident": registration_page(source, target, snugfit.register(source, target), NAME, "b.ply"),
     }

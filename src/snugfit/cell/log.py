@@ -13,8 +13,8 @@ from snugfit.datasets.episodes_files import read_index, read_numbered_frame, wri
 from snugfit.errors import InputError
 from snugfit.files import PathLike, make_folder, reading, write_atomically
 from snugfit.geometry.poses import apply, as_numbers, as_pose
+from snugfit.kitting.recipe import Recipe
 from snugfit.kitting.results import Plan, Step
-from snugfit.kitting.taught.recipe import Recipe
 from snugfit.sensing.frame import Frame
 
 FORMAT, VERSION = "snugfit run log", 1

@@ -11,9 +11,9 @@ from snugfit.cell.landing import Landing, find_landing
 from snugfit.cell.protocol import Cell, Guard, Halt, Holding
 from snugfit.errors import InputError
 from snugfit.geometry.poses import Array, Pose, invert, rigid
+from snugfit.kitting.faults import mm
 from snugfit.kitting.results import Plan, Step, ToolPoses
 from snugfit.kitting.steps import RELEASE_HEIGHT
-from snugfit.kitting.verify import mm
 from snugfit.sensing.frame import Frame
 from snugfit.sensing.heightmap import Workspace, look_down
 

@@ -11,7 +11,7 @@ import snugfit
 from snugfit.cli import cell_options as shared
 from snugfit.cli.calibration import calibrate
 from snugfit.cli.cell_options import counting, driving, make_setup, refuse_options, report_stop
-from snugfit.cli.options import AsJson, Model, Refine, box_of
+from snugfit.cli.options import AsJson, Model, PickFrom, Refine, box_of
 from snugfit.cli.output import announce_compiling, plain, print_json, print_table, say, write_picture
 from snugfit.errors import InputError
 
@@ -28,6 +28,7 @@ def run(
     replay: Annotated[Path | None, Option(help="Plan the frames of this log again, with no robot.")] = None,
     execute: shared.Execute = False,
     workspace: shared.Limits = None,
+    pick_from: PickFrom = None,
     recipe: Annotated[Path | None, Option(help="A .snug file from `snugfit teach`.")] = None,
     method: Annotated[str, Option(help="auto, geometry or form2fit.")] = "auto",
     model: Model = None,
@@ -64,7 +65,9 @@ def run(
         _replay(replay, as_json)
     check_format(pose_format)
     taught = snugfit.read_recipe(recipe) if recipe else None
-    planning = runs.Planning(taught, method, cup_diameter, max_clearance, box_of(workspace), model, refine)
+    planning = runs.Planning(
+        taught, method, cup_diameter, max_clearance, box_of(workspace), model, refine, box_of(pick_from)
+    )
     log = log or (_new_log() if episodes == 1 else None)
     if cell:
         refuse_options(context, (*shared.SIM_ONLY, "episodes", "seed"), "is for --sim")

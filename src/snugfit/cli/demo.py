@@ -31,7 +31,7 @@ def demo(
     write_frame(render(demo_bench()), *names)
     say("Rendered a frame. To plan it again: snugfit plan {} --camera {} --intensity {}".format(*names))
     frame = snugfit.read_frame(*names)
-    finish(frame, snugfit.plan(frame), out / "plan.png", as_json)
+    finish([frame], snugfit.plan(frame), out / "plan.png", as_json)
 
 
 def _fill(out: Path, as_json: bool) -> None:
@@ -41,7 +41,7 @@ def _fill(out: Path, as_json: bool) -> None:
 
     cell = demo_cell()
     frame = cell.capture()
-    write_picture(draw_plan(frame, snugfit.plan(frame)), out / "plan.png")
+    write_picture(draw_plan([frame], snugfit.plan(frame)), out / "plan.png")
     animation = Animation(cell.world)
     cell.watch = animation.watch
     outcome = snugfit.run(cell)

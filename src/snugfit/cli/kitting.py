@@ -3,24 +3,23 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 import snugfit
 from snugfit.cli.options import (
+    CAMERA_HELP,
+    EACH,
     POSE_FORMATS,
     AsJson,
-    CameraFile,
-    CameraPose,
-    Depth,
     DepthScale,
-    Intensity,
     Model,
+    PickFrom,
     Picture,
     Refine,
     Report,
-    ToolPose,
     Workspace,
     box_of,
+    one_each,
     protect_inputs,
 )
 from snugfit.cli.output import (
@@ -38,12 +37,18 @@ if TYPE_CHECKING:
 
 
 def plan(
-    depth: Depth,
-    camera: CameraFile,
-    intensity: Intensity = None,
+    depths: Annotated[
+        list[Path], Argument(help="Depth image: 16-bit PNG, TIFF or .npy. Several are views of one scene.")
+    ],
+    camera: Annotated[list[Path], Option(help=f"{CAMERA_HELP} Once, or once for each view.")],
+    intensity: Annotated[
+        list[Path] | None, Option(help=f"Gray or colour image, pixel for pixel with depth. {EACH}")
+    ] = None,
     recipe: Annotated[Path | None, Option(help="From `snugfit teach`: fill that kit as it was taught.")] = None,
-    pose: CameraPose = None,
-    tool_pose: ToolPose = None,
+    pose: Annotated[list[Path] | None, Option(help="4x4 T_world_camera; with --tool-pose, T_tool_camera.")] = None,
+    tool_pose: Annotated[
+        list[Path] | None, Option(help="4x4 T_world_tool at each capture, for a wrist camera.")
+    ] = None,
     depth_scale: DepthScale = None,
     method: Annotated[str, Option(help="auto, geometry or form2fit.")] = "auto",
     model: Model = None,
@@ -51,6 +56,7 @@ def plan(
     cup_diameter: Annotated[float, Option(help="Of the suction cup, in metres.")] = 0.008,
     max_clearance: Annotated[float, Option(help="A part with more room all round does not fit, in metres.")] = 0.004,
     workspace: Workspace = None,
+    pick_from: PickFrom = None,
     picture: Picture = None,
     report: Report = None,
     networks: Annotated[Path | None, Option(help="Write a picture of what Form2Fit's networks see.")] = None,
@@ -58,31 +64,50 @@ def plan(
     pose_format: Annotated[str, Option(help=f"Of the tool poses in --json: {POSE_FORMATS}")] = "matrix",
     as_json: AsJson = False,
 ) -> None:
-    """Say which loose part goes into which pocket, from one depth frame."""
+    """Say which loose part goes into which pocket, from one depth frame or several views."""
     from snugfit.geometry.pose_formats import check_format
 
     check_format(pose_format)
-    protect_inputs([picture, report, networks], [depth, intensity, camera, recipe, pose, tool_pose])
-    frame = snugfit.read_frame(depth, camera, intensity, depth_scale=depth_scale, pose=pose, tool_pose=tool_pose)
+    cameras, poses = (
+        one_each(*given, shared=True) for given in ((camera, depths, "--camera"), (pose, depths, "--pose"))
+    )
+    grays, tools = one_each(intensity, depths, "--intensity"), one_each(tool_pose, depths, "--tool-pose")
+    protect_inputs([picture, report, networks], [*depths, *grays, *cameras, recipe, *poses, *tools])
+    frames = [
+        snugfit.read_frame(depth, str(lens), gray, depth_scale=depth_scale, pose=placed, tool_pose=tool)
+        for depth, lens, gray, placed, tool in zip(depths, cameras, grays, poses, tools, strict=True)
+    ]
     taught, box = snugfit.read_recipe(recipe) if recipe else None, box_of(workspace)
     announce_compiling()
-    result = snugfit.plan(frame, taught, method, cup_diameter, max_clearance, box, model=model, refine=refine)
+    result = snugfit.plan(
+        frames,
+        taught,
+        method,
+        cup_diameter,
+        max_clearance,
+        box,
+        model=model,
+        refine=refine,
+        pick_from=box_of(pick_from),
+    )
     if networks:
         from snugfit.report.network_picture import draw_networks
 
-        write_picture(draw_networks(frame, model, pixel, box), networks)
+        write_picture(draw_networks(frames[0], model, pixel, box), networks)
     if report:
         from snugfit.report.pages import plan_page
 
-        write_page(plan_page(frame, result, depth.name), report)
-    finish(frame, result, picture, as_json, pose_format)
+        write_page(plan_page(frames, result, ", ".join(depth.name for depth in depths)), report)
+    finish(frames, result, picture, as_json, pose_format)
 
 
-def finish(frame: "Frame", result: "Plan", picture: Path | None, as_json: bool, pose_format: str = "matrix") -> None:
+def finish(
+    frames: "list[Frame]", result: "Plan", picture: Path | None, as_json: bool, pose_format: str = "matrix"
+) -> None:
     if picture:
         from snugfit.report.plan_picture import draw_plan
 
-        write_picture(draw_plan(frame, result), picture)
+        write_picture(draw_plan(frames, result), picture)
     if as_json:
         from snugfit.geometry.pose_formats import to_row
 
@@ -114,6 +139,6 @@ def _print_plan(result: "Plan") -> None:
     for step in result.withheld:
         print(f"Withheld ({step.verdict}): part {step.part} into pocket {step.pocket}: {step.reason}.")
     for label, regions in (("Leftover part", result.leftover_parts), ("Empty pocket", result.empty_pockets)):
-        for region in regions:
-            print(f"{label} {region.id}: {region.reason}.")
+        for reason in dict.fromkeys(region.reason for region in regions):
+            print(f"{label} {', '.join(str(region.id) for region in regions if region.reason == reason)}: {reason}.")
     print(f"{'Complete' if result.complete else 'Not complete'}: {result.reason}.")

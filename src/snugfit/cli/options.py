@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import glob
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ Report = Annotated[Path | None, Option(help="Write one offline HTML page, with t
 Model = Annotated[Path | None, Option(help="A folder from `snugfit train`, instead of the shipped model.")]
 Refine = Annotated[bool, Option(help="With --no-refine, the proposer's own pose is only verified.")]
 POSE_FORMATS = "matrix, ros (x y z qx qy qz qw) or ur (x y z rx ry rz)."
+EACH = "Once for each depth image, or one quoted pattern such as '*-intensity.png'."
 CAMERA_HELP = "camera.json, ROS or OpenCV YAML, Open3D JSON, or a 3x3 matrix."
 CameraFile = Annotated[Path, Option(help=CAMERA_HELP)]
 CameraPose = Annotated[Path | None, Option(help="4x4 T_world_camera; with --tool-pose, T_tool_camera.")]
@@ -22,10 +24,26 @@ Intensity = Annotated[Path | None, Option(help="Gray or colour image, pixel for 
 ToolPose = Annotated[Path | None, Option(help="4x4 T_world_tool at capture, for a wrist camera.")]
 Box = tuple[float, float, float, float, float, float]
 Workspace = Annotated[Box | None, Option(metavar="X0 Y0 Z0 X1 Y1 Z1", help="Look only inside this box.")]
+PickFrom = Annotated[
+    Box | None, Option(metavar="X0 Y0 Z0 X1 Y1 Z1", help="Take parts only from this box, and put none into it.")
+]
 
 
 def box_of(workspace: Box | None) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
     return (workspace[:3], workspace[3:]) if workspace else None
+
+
+def one_each(given: list[Path] | None, depths: list[Path], option: str, shared: bool = False) -> list[Path | None]:
+    """The files of an option, one for each depth image. If they may be `shared`, one file serves them all."""
+    if not given:
+        return [None] * len(depths)
+    if len(given) == 1 and len(depths) > 1 and not given[0].exists():
+        given = [Path(name) for name in sorted(glob.glob(str(given[0])))] or given  # noqa: PTH207
+    if shared and len(given) == 1:
+        return [given[0]] * len(depths)
+    if len(given) != len(depths):
+        raise InputError(f"there are {len(depths)} depth images, but {option} names {len(given)} files")
+    return list(given)
 
 
 def protect_inputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:

@@ -1,6 +1,5 @@
 """The commands for taught kits."""
 
-import glob
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ from typer import Argument, Exit, Option
 
 import snugfit
 from snugfit.cli.options import (
+    EACH,
     AsJson,
     CameraFile,
     CameraPose,
@@ -19,16 +19,16 @@ from snugfit.cli.options import (
     ToolPose,
     Workspace,
     box_of,
+    one_each,
     protect_inputs,
 )
 from snugfit.cli.output import announce_compiling, print_json, print_table, say, write_page, write_picture
-from snugfit.errors import InputError
-
-EACH = "Once for each depth image, or one quoted pattern such as '*-intensity.png'."
 
 
 def teach(
-    depths: Annotated[list[Path], Argument(help="Depth images: the filled kit, then one after each part is out.")],
+    depths: Annotated[
+        list[Path], Argument(help="Depth images: the filled kit, then one after each part is out, or one of it empty.")
+    ],
     camera: CameraFile,
     out: Annotated[Path, Option(help="The recipe to write, such as kit.snug.")],
     intensity: Annotated[list[Path] | None, Option(help=f"Gray or colour images. {EACH}")] = None,
@@ -40,7 +40,7 @@ def teach(
     as_json: AsJson = False,
 ) -> None:
     """Learn a kit from one disassembly."""
-    grays, tools = _one_each(intensity, depths, "--intensity"), _one_each(tool_pose, depths, "--tool-pose")
+    grays, tools = one_each(intensity, depths, "--intensity"), one_each(tool_pose, depths, "--tool-pose")
     protect_inputs([out, picture], [*depths, *grays, *tools, camera, pose])
     frames = [
         snugfit.read_frame(depth, camera, gray, depth_scale=depth_scale, pose=pose, tool_pose=tool)
@@ -54,14 +54,15 @@ def teach(
         from snugfit.report.recipe_picture import draw_recipe
 
         write_picture(draw_recipe(recipe), picture)
+    left_in = [str(depths[-1 - index * (len(depths) > 2)]) for index in range(len(recipe.slots))]
     slots = [
-        {"id": index, "left_in": str(depths[-1 - index]), "in_pocket": slot.rim is not None, "under": list(slot.under)}
+        {"id": index, "left_in": left_in[index], "in_pocket": slot.rim is not None, "under": list(slot.under)}
         for index, slot in enumerate(recipe.slots)
     ]
     if as_json:
         print_json({"recipe": str(out), "slots": slots})
     else:
-        rows = [[str(i), str(depths[-1 - i]), ", ".join(map(str, slot.under))] for i, slot in enumerate(recipe.slots)]
+        rows = [[str(i), left_in[i], ", ".join(map(str, slot.under))] for i, slot in enumerate(recipe.slots)]
         print_table(["slot", "left the kit in", "covers slots"], rows)
 
 
@@ -98,13 +99,3 @@ def check(
         print_table(["slot", "state", "reason"], [[str(slot.id), slot.state, slot.reason] for slot in result.slots])
         print(f"{'Passed' if result.passed else 'Failed'}: {result.reason}.")
     raise Exit(0 if result.passed else 1)
-
-
-def _one_each(given: list[Path] | None, depths: list[Path], option: str) -> list[Path | None]:
-    if not given:
-        return [None] * len(depths)
-    if len(given) == 1 and not given[0].exists():
-        given = [Path(name) for name in sorted(glob.glob(str(given[0])))]  # noqa: PTH207
-    if len(given) != len(depths):
-        raise InputError(f"there are {len(depths)} depth images, but {option} names {len(given)} files")
-    return list(given)

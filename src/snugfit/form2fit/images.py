@@ -12,7 +12,7 @@ from snugfit.errors import InputError
 from snugfit.form2fit.presets import STRIDE, Preset
 from snugfit.geometry.poses import Array, Pose, apply, invert, planar, yaw
 from snugfit.geometry.raster import components, filled, grown
-from snugfit.kitting.scene import LEAST_AREA
+from snugfit.kitting.sources.bodies import LEAST_AREA
 from snugfit.sensing.heightmap import Heightmap
 
 HEIGHT_UNIT = 0.02  # Brings usual heights near 1.

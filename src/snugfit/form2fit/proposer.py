@@ -2,28 +2,23 @@
 
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from snugfit.form2fit.images import PLANE, Sight, area_around, look, polygon_mask, spots, turning
 from snugfit.form2fit.inference import Networks
 from snugfit.form2fit.planner import WARM, candidates, nearest, part_turn
-from snugfit.geometry.poses import Array, Pose, apply, invert
+from snugfit.geometry.poses import Array, Pose, apply
 from snugfit.geometry.raster import grown, shrunk
 from snugfit.kitting.assignment import best_pairs
-from snugfit.kitting.planner import Survey, plan_by_outline
-from snugfit.kitting.proposals import Proposal, confirm
-from snugfit.kitting.results import Plan
-from snugfit.kitting.scene import Kit, Part
-from snugfit.kitting.steps import Move, Place, Settings
-from snugfit.kitting.verify import Match
+from snugfit.kitting.model import Match, Occupancy, Shape, Slot
+from snugfit.kitting.observation import Observation
+from snugfit.kitting.pairing import Settle
+from snugfit.kitting.propose.offers import settle_offer
+from snugfit.kitting.scene import Scene
 from snugfit.sensing.heightmap import Heightmap
 
-if TYPE_CHECKING:
-    from snugfit.kitting.taught.planner import Review
-
-AGREEMENT = 0.004  # The mean gap between two outlines that lie in one place.
 SAMPLING = 200  # Candidates on each part, and in each pocket.
 TURNS = 2  # Proposed for a pair.
 SCORED = 0.25  # A turn is scored by this share of the picks, the nearest, since one alone may be a fluke.
@@ -37,48 +32,22 @@ class Offer(NamedTuple):
 Offers = dict[tuple[int, int], Offer]  # By part and place.
 
 
-def plan_by_networks(view: Heightmap, settings: Settings, networks: Networks, refine: bool = True) -> Plan:
-    def pairing(survey: Survey) -> list[Match]:
-        parts = [part for part in survey.parts if not part.cut]
-        pockets = [pocket for pocket in survey.pockets if not pocket.flaw]
-        if not parts or not pockets:
-            return []
-        sight = look_at_kits(view, kit_cells(survey.kits), networks)
-        outlines = [part.outline.points for part in parts], [pocket.outline.points for pocket in pockets]
-        offers = offer(networks, view, sight, *outlines, refine)
-        proposals = [Proposal(parts[i], pockets[j], offers[i, j].poses) for i, j in _likeliest(offers, refine)]
-        return confirm(survey, proposals, settings.max_clearance, refine)
+def propose(networks: Networks, refine: bool, observation: Observation, scene: Scene, slots: list[Slot]) -> Settle:
+    """The networks look at the first view. Only the pairs that they offer are settled, and from their poses."""
+    view, kits = observation.views[0].heightmap, [kit.extent for kit in scene.kits]
+    parts = [shape for group in scene.twins for shape in group if not shape.body.cut]
+    free = [slot for slot in slots if slot.occupancy is Occupancy.FREE]
+    outlines = [part.outline for part in parts], [slot.outline for slot in free]
+    offers = offer(networks, view, look_at_kits(view, kits, networks), *outlines, refine) if parts and free else {}
+    # A recipe says which part goes where, so there every offer is heard. Otherwise only the likeliest are.
+    offered = {
+        (parts[i], free[j]): offers[i, j].poses for i, j in (offers if scene.taught else _likeliest(offers, refine))
+    }
 
-    return plan_by_outline(view, settings, pairing)
+    def settle(shape: Shape, like: Match) -> Match:
+        return settle_offer(shape, like, offered.get((shape, like.slot), []), refine)
 
-
-def reviewer(view: Heightmap, networks: Networks) -> "Review":
-    """With a recipe, which refines and verifies, a move stands only if the networks lay the part there too."""
-
-    def review(parts: list[Part], places: list[Place], moves: list[Move], kits: list[Array]) -> list[Move]:
-        outlines = [part.outline.points for part in parts], [place.outline for place in places]
-        offers = offer(networks, view, look_at_kits(view, kits, networks), *outlines) if moves else {}
-        doubt = "the recipe has a slot for it, but the networks did not propose it"
-        return [
-            move
-            if move.verdict != "confident" or _agrees(move, offers.get((parts.index(move.part), move.place)))
-            else replace(move, verdict="ambiguous", reason=doubt)
-            for move in moves
-        ]
-
-    return review
-
-
-def _agrees(move: Move, offered: Offer | None) -> bool:
-    """By outlines, since it is for the recipe to say which way round a print goes."""
-    outline = move.part.outline
-    seated = apply(move.T_seat_part[np.ix_(PLANE, PLANE)], outline.points)
-    poses = offered.poses if offered else []
-    return any(np.abs(outline.distance(apply(invert(pose), seated))[0]).mean() < AGREEMENT for pose in poses)
-
-
-def kit_cells(kits: list[Kit]) -> list[Array]:
-    return [kit.deck.view.xy(kit.deck.extent) for kit in kits]
+    return settle
 
 
 def look_at_kits(view: Heightmap, kits: list[Array], networks: Networks) -> Sight:

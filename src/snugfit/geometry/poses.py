@@ -54,6 +54,12 @@ def lifted(T_plane: Array, z: float = 0.0) -> Pose:
     return T
 
 
+def level_part(T: Array, about: Array) -> Pose:
+    """The planar motion nearest to one in space, exact at the point `about`."""
+    x, y, _ = apply(T, about)
+    return planar(x, y, yaw(T)) @ shifted(-about[:2])
+
+
 def yaw(T: Array) -> float:
     return float(np.arctan2(T[1, 0], T[0, 0]))
 

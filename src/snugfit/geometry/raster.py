@@ -115,3 +115,19 @@ def smooth_where(values: Array, known: Array, sigma: float, doubt: float = 1e-3)
     pair = cv2.merge([np.where(known, values, 0).astype(np.float32), known.astype(np.float32)])
     pair = cv2.GaussianBlur(pair, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
     return pair[..., 0] / (pair[..., 1] + np.float32(doubt))
+
+
+def quantile(values: Array, share: float) -> float:
+    """The value of that rank. On small arrays this is ten times as quick as NumPy's, which interpolates."""
+    index = int(share * (len(values) - 1))
+    return float(np.partition(values, index)[index])
+
+
+def joined(mask: Array) -> Array:
+    """One piece: the mask, with a thin bridge from each further piece to the largest."""
+    whole, *others = sorted(pieces(mask, 1), key=np.count_nonzero, reverse=True)
+    for other in others:
+        ours, theirs = (np.argwhere(each & ~shrunk(each, 1))[:, ::-1] for each in (whole, other))
+        i, j = np.unravel_index(np.square(ours[:, None] - theirs).sum(2).argmin(), (len(ours), len(theirs)))
+        whole = cv2.line((whole | other).view(np.uint8), ours[i].tolist(), theirs[j].tolist(), (1,), 4).view(bool)
+    return whole

@@ -1,189 +1,167 @@
-"""Measuring the edges of parts and pockets in a heightmap, with a doubt for each point.
+"""Oriented edge points: where a surface steps down, along a mask's border or anywhere on a grid."""
 
-Cameras err at edges in three ways, each modelled here so that no match has to be loosened for it:
-they blur a step, which leaves its half height in place; they smear the rims of dark pockets into long ramps;
-and they lose the far side of a rounded part where it turns away into shadow, which silhouettes.py puts back.
-"""
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 
 import cv2
 import numpy as np
 
 from snugfit.geometry.jit import inline, kernel
-from snugfit.geometry.outline import Outline, loop_normals, smooth_loop
-from snugfit.geometry.poses import Array
-from snugfit.geometry.raster import bilinear, grown, sample
-from snugfit.kitting.silhouettes import beyond
-from snugfit.sensing.heightmap import Grid, Heightmap
+from snugfit.geometry.outline import loop_normals, respace, smooth_loop
+from snugfit.geometry.poses import Array, Pose, apply
+from snugfit.geometry.raster import bilinear
+from snugfit.sensing.heightmap import Grid
 
+LOW, MIDDLE, HIGH = 0, 1, 2
+WALL_LEVELS = (0.2, 0.5, 0.9)  # A wall is measured where it crosses these shares of its own rise.
+PART_LEVELS = (0.3, 0.6, 1.0)  # A part is measured by the shadow of all that lies below these shares of its height.
+X, Y, NX, NY, Z, SIGMA = range(6)  # The columns of `Edges.at`.
+
+GENTLEST = 0.3  # Rise over run. A gentler slope holds nothing in place.
+SLOPE_END = 0.22  # A slope ends where it has fallen to this share of its steepest.
+LONGEST_RUN = 0.016  # Each way from the steepest point.
 PROBE = 0.5  # Cells between the samples taken across an edge.
-FINEST = 0.001  # An outline's resolution: its distance field must reach well beyond any clearance.
-CONTRAST = 0.13  # The change in intensity, as a share, that counts as an edge.
-HIDDEN = 0.004  # The doubt of an edge that a neighbour touches.
-STRIP = 0.3  # The share of its hidden strip that a part tends to fill.
 
 
-def edge_noise(view: Grid, sharpened: bool = False) -> float:
-    """One sigma of the gap between two measured edges. Cameras that are noisy in depth wander at edges too."""
-    return float(np.hypot(0.28 * view.cell, (0.92 if sharpened else 1.05) * view.noise))
+@dataclass(frozen=True, eq=False)
+class Edges:
+    xy: Array  # (N, 2) halfway down the step.
+    normals: Array  # (N, 2) downhill: out of a part, and into a pocket.
+    top: Array  # (N,) the heights between which the surface steps.
+    foot: Array
+    run: Array  # (N,) the width of the whole slope.
+    offsets: Array  # (N, 3) along the normal, to where the edge lies at each of the three levels.
+    sigmas: Array  # (N, 3) of those offsets.
 
-
-def trace_part(
-    view: Heightmap, mask: Array, top: float | None, neighbours: Array | None = None
-) -> tuple[Outline, float]:
-    """The footprint of the part under `mask`, and the noise of its gap to a rim.
-
-    `top` is its height if its top is one level face. `neighbours` are cells of parts that touch it.
-    """
-    relief = view.heights if neighbours is None else np.where(neighbours, np.float32(0), view.heights)
-    edge, normals, ramp = trace_edge(view, relief, mask)
-    outward, doubt, reach, sharpened = 0.5 * ramp[:, 0], 0.5 * ramp[:, 0], np.zeros(len(edge)), False
-    if top is None:
-        outward, sigma = (length / view.cell for length in beyond(view, relief, edge, ramp[:, 0]))
-        outward = smooth_loop(outward[:, None], 1.5)[:, 0]
-        doubt = np.sqrt(np.maximum(sigma**2 - (0.6 * edge_noise(view) / view.cell) ** 2, 0.1))
-        reach = 0.7 * doubt
-    doubt = doubt + _touching(view, edge, neighbours) / view.cell
-    if top is not None and view.noise > 0.3 * view.cell and (face := view.face(top)) is not None:
-        offsets, found = _sharpen(face, edge, normals, edge_noise(view) / view.cell)
-        touched = doubt > 0.7 * HIDDEN / view.cell
-        found &= ~touched
-        typical = np.median(
-            np.where(found, offsets, outward).take(np.arange(len(edge))[:, None] + np.arange(-5, 6), mode="wrap"), 1
+    @classmethod
+    def of(cls, xy: Array, normals: Array, top: Array | float, foot: Array | float, sigma: Array | float) -> "Edges":
+        """An upright step."""
+        zeros = np.zeros(len(xy))
+        return cls(
+            xy, normals, zeros + top, zeros + foot, zeros, np.zeros((len(xy), 3)), np.tile(zeros + sigma, (3, 1)).T
         )
-        found &= np.abs(offsets - typical) < 1.5 * edge_noise(view) / view.cell  # Shading and print make spikes.
-        if sharpened := found.sum() > 0.6 * (~touched).sum():
-            outward = smooth_loop(np.where(found, offsets, typical)[:, None], 1.0)[:, 0]
-            doubt = np.where(found, 0.0, np.hypot(doubt, view.noise / view.cell))
-    points = view.to_table(edge + normals * outward[:, None])
-    return Outline.through(points, max(view.cell, FINEST), doubt * view.cell, reach * view.cell), edge_noise(
-        view, sharpened
-    )
+
+    @classmethod
+    def joined(cls, several: Sequence["Edges"]) -> "Edges":
+        several = several or [cls.of(np.zeros((0, 2)), np.zeros((0, 2)), 0, 0, 0)]
+        return cls(*(np.concatenate([getattr(each, item.name) for each in several]) for item in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+    def __getitem__(self, chosen: Array | slice) -> "Edges":
+        return Edges(*(column[chosen] for column in vars(self).values()))
+
+    def moved(self, T: Pose, rise: float = 0.0) -> "Edges":
+        """By a planar motion."""
+        xy, normals = apply(T, self.xy), self.normals @ T[:2, :2].T
+        return replace(self, xy=xy, normals=normals, top=self.top + rise, foot=self.foot + rise)
+
+    def at(self, level: float, facing: int = 1) -> Array:
+        """The (N, 6) table that kernels read, at or between the levels. With `facing` -1 the normals are reversed."""
+        weights = np.maximum(1 - np.abs(np.arange(3) - level), 0)
+        table = np.empty((len(self), 6))
+        table[:, :2], table[:, 2:4] = self.xy + self.normals * (self.offsets @ weights)[:, None], facing * self.normals
+        table[:, Z], table[:, SIGMA] = self.top, self.sigmas @ weights
+        return table
 
 
-def trace_as_seen(view: Heightmap, mask: Array, neighbours: Array | None) -> Outline:
-    """A rounded part's edge with nothing put back, for a part that may lie tilted. Its hidden strip counts as doubt."""
-    relief = view.heights if neighbours is None else np.where(neighbours, np.float32(0), view.heights)
-    edge, normals, ramp = trace_edge(view, relief, mask)
-    away = (view.to_table(edge) * loop_normals(edge, 6)).sum(1) / view.camera_height
-    strip = sample(relief, edge - normals * (2 + 2 * view.blur / view.cell)) * np.maximum(away + 0.05, 0)
-    reach = STRIP * smooth_loop(strip[:, None], 2.5)[:, 0]
-    doubt = np.hypot(0.5 * view.cell * np.hypot(ramp[:, 0], 1), 0.5 * reach) + _touching(view, edge, neighbours)
-    return Outline.through(view.to_table(edge + 0.5 * ramp * normals), max(view.cell, FINEST), doubt, reach)
+def spacing_of(grid: Grid) -> float:
+    """Between neighbouring edge points."""
+    return min(max(2 * grid.cell, 0.0014), 0.002)
 
 
-def _touching(view: Heightmap, edge: Array, neighbours: Array | None) -> Array | float:
-    return 0.0 if neighbours is None else HIDDEN * sample(grown(neighbours, 2 + view.blur / view.cell), edge)
+def plain_sigma(grid: Grid) -> float:
+    """Of an edge that is taken from a grid as it stands."""
+    return float(np.hypot(0.35 * grid.cell, 0.6 * max(grid.blur, grid.noise)))
 
 
-def _sharpen(face: Array, edge: Array, normals: Array, noise: float) -> tuple[Array, Array]:
-    """Offsets from the depth edge to where the top face's intensity ends, and which of them were found."""
-    shift = _register(face, edge, normals, int(2 + 6 * noise))
-    for _ in range(2):
-        offsets = _end_of_face(face, edge + shift, normals, 3.2 * noise + 1) + normals @ shift
-        found = np.isfinite(offsets)
-        if found.mean() < 0.3:
+def find_steps(grid: Grid, where: Array, least_rise: float | None = None) -> Edges:
+    """Every slope that is steepest in the cells `where`. A blurred step, a drafted wall and a mould are all one."""
+    smoothing = 1 + 0.4 * grid.blur / grid.cell
+    smooth = cv2.GaussianBlur(grid.heights, (0, 0), smoothing)
+    dx, dy = (cv2.Sobel(smooth, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+    least_rise = least_rise or grid.least_step
+    least_slope = min(max(GENTLEST * grid.cell, 0.8 * grid.noise / smoothing), 0.25 * least_rise)
+    apart, longest = spacing_of(grid) / grid.cell, LONGEST_RUN / grid.cell
+    heights, where = np.ascontiguousarray(grid.heights), np.ascontiguousarray(where)
+    found = _steps(heights, dx, dy, where, least_slope, least_rise, apart, longest)
+    edges = Edges.of(grid.to_table(found[:, :2]), found[:, 2:4], found[:, 4], found[:, 5], plain_sigma(grid))
+    return replace(edges, run=found[:, 6] * grid.cell)
+
+
+def trace_loops(grid: Grid, mask: Array, least_bore: float) -> list[Array]:
+    """The border of a mask, anticlockwise, then that of each hole of `least_bore` area, clockwise."""
+    contours, family = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    outer = max(range(len(contours)), key=lambda index: cv2.contourArea(contours[index]))
+    holes = [each for each, (*_, parent) in zip(contours, family[0], strict=True) if parent == outer]
+    loops = []
+    for contour in [contours[outer], *(hole for hole in holes if cv2.contourArea(hole) * grid.cell**2 > least_bore)]:
+        smooth = smooth_loop(contour[::-1, 0].astype(np.float64), 1 + 0.3 * grid.blur / grid.cell)
+        cells = respace(smooth, spacing_of(grid) / grid.cell)
+        loops.append(grid.to_table(cells + 0.5 * loop_normals(cells, 1)))  # A contour runs through the last cells.
+    return loops
+
+
+@inline
+def _slope_end(dx: Array, dy: Array, x: float, y: float, nx: float, ny: float, way: int, longest: float) -> float:
+    """How far from (x, y) the slope goes on, uphill for `way` -1 and downhill for 1."""
+    steepest, along = 0.0, 0.0
+    while along < longest:
+        u, v = x + way * along * nx, y + way * along * ny
+        slope = -(bilinear(dx, u, v)[0] * nx + bilinear(dy, u, v)[0] * ny)
+        if slope < SLOPE_END * steepest:
             break
-        shift = np.linalg.lstsq(np.column_stack([normals[found], np.ones(found.sum())]), offsets[found])[0][:2]
-    # Beyond what noise explains, depth says where the part is, and intensity only its shape.
-    return offsets - normals @ shift * max(1 - 0.7 * noise / (np.linalg.norm(shift) + 1e-9), 0), found
-
-
-def trace_rim(view: Grid, depths: Array, mask: Array) -> Outline:
-    """The opening of the pocket under `mask`. A long ramp may be real or smeared, so it counts as doubt."""
-    edge, _, ramp = trace_edge(view, depths, mask)
-    doubt = (
-        0.5 * view.cell * np.hypot(ramp[:, 0], ramp.mean() * min(view.noise / 0.0005, 1))
-    )  # Smear also shifts a whole rim.
-    return Outline.through(view.to_table(edge), max(view.cell, FINEST), doubt)
-
-
-def trace_paint(view: Grid, contrast: Array, mask: Array) -> Outline:
-    """The edge of the painted mark under `mask`, given how far each cell's intensity is from the board's."""
-    sharp = Grid(contrast, view.origin, view.cell, 0.0, view.cell)
-    return Outline.through(view.to_table(trace_edge(sharp, contrast, mask)[0]), max(view.cell, FINEST))
-
-
-def trace_edge(view: Grid, relief: Array, mask: Array) -> tuple[Array, Array, Array]:
-    """In cells: the edge at half height, its normals, and how much longer its slope is than blur explains."""
-    blur = view.blur / view.cell
-    contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-    border = smooth_loop(max(contours, key=len)[::-1, 0].astype(np.float64), 1 + 0.3 * blur)
-    normals = loop_normals(border, 3)
-    half, run = _cross_edge(np.ascontiguousarray(relief, np.float32), border, normals, 3 * blur + 1.5, view.noise)
-    run, blurred = smooth_loop(run, 2 + 2 * blur), 1.6 * blur + 0.7
-    ramp = np.maximum(run - blurred**2 / np.maximum(run, 1e-6), 0)
-    return smooth_loop(border + normals * half, 0.7 + 0.3 * blur), normals, ramp
+        steepest, along = max(steepest, slope), along + 1.0
+    return along
 
 
 @inline
-def _along(image: Array, points: Array, normals: Array, i: int, offset: float) -> float:
-    return bilinear(image, points[i, 0] + offset * normals[i, 0], points[i, 1] + offset * normals[i, 1])[0]
-
-
-@inline
-def _falls_to(profile: Array, start: int, level: float) -> float:
-    for k in range(start + 1, len(profile)):
-        if profile[k] < level <= profile[k - 1]:
-            return k - (level - profile[k]) / (profile[k - 1] - profile[k])
-    return -1.0
-
-
-@kernel
-def _cross_edge(relief: Array, border: Array, normals: Array, reach: float, noise: float) -> tuple[Array, Array]:
-    """Along each normal: the offset of half height, and the run in which the slope there would reach zero."""
-    half, run = np.zeros((len(border), 1)), np.zeros((len(border), 1))
-    inward = int(reach / PROBE) + 1
-    profile = np.empty(2 * inward + 4)
-    for i in range(len(border)):
-        for k in range(len(profile)):
-            profile[k] = _along(relief, border, normals, i, (k - inward) * PROBE)
-        peak = int(np.argmax(profile[: inward + 1]))
-        top = max(profile[peak] - 0.7 * noise, 0.7 * profile[peak])
-        middle, low = _falls_to(profile, peak, top / 2), _falls_to(profile, peak, top / 4)
-        if middle >= 0:
-            half[i, 0] = (middle - inward) * PROBE
-            run[i, 0] = 2 * ((low if low >= 0 else len(profile)) - middle) * PROBE
-        else:
-            half[i, 0], run[i, 0] = 0.5, 2 * reach
-    return half, run
+def _crossing(
+    heights: Array, x: float, y: float, nx: float, ny: float, start: float, end: float, level: float
+) -> float:
+    """Where between `start` and `end`, along the normal, the surface first falls to `level`."""
+    before, along = bilinear(heights, x + start * nx, y + start * ny)[0], start + PROBE
+    while along < end:
+        here = bilinear(heights, x + along * nx, y + along * ny)[0]
+        if here <= level < before:
+            return along - PROBE * (level - here) / (before - here)
+        before, along = here, along + PROBE
+    return 0.0
 
 
 @kernel
-def _register(face: Array, edge: Array, normals: Array, most: int) -> Array:
-    """The shift at which the outline best follows changes in intensity: the two images may be out of register."""
-    best, shift = 0.0, np.zeros(2)
-    for dy in range(-most, most + 1):
-        for dx in range(-most, most + 1):
-            score = 0.0
-            for i in range(0, len(edge), 1 + len(edge) // 40):
-                x, y, nx, ny = edge[i, 0] + dx, edge[i, 1] + dy, 2 * normals[i, 0], 2 * normals[i, 1]
-                inner, outer = bilinear(face, x - nx, y - ny)[0], bilinear(face, x + nx, y + ny)[0]
-                score += min(abs(outer - inner) / (inner + outer + 1e-9), CONTRAST)
-            score *= 1 - 0.01 * np.sqrt(dx * dx + dy * dy)
-            if score > best:
-                best, shift[0], shift[1] = score, dx, dy
-    return shift
-
-
-@kernel
-def _end_of_face(face: Array, edge: Array, normals: Array, reach: float) -> Array:
-    """Going outwards, the steepest place of the first clear change in intensity; NaN where there is none."""
-    offsets, inward = np.full(len(edge), np.nan), int(reach / PROBE) + 3
-    profile = np.empty(2 * inward + 1)
-    for i in range(len(edge)):
-        for k in range(len(profile)):
-            profile[k] = _along(face, edge, normals, i, (k - inward) * PROBE)
-        level, k = profile[:3].mean(), 0
-        while k < len(profile) and abs(profile[k] - level) < CONTRAST * level:
-            k += 1
-        if not 3 < k < len(profile) - 2:
-            continue
-        sign = np.sign(profile[k] - level)
-        k -= 1
-        while k < len(profile) - 3 and sign * (profile[k + 2] - profile[k]) > sign * (profile[k + 1] - profile[k - 1]):
-            k += 1
-        before, here = sign * (profile[k] - profile[k - 2]), sign * (profile[k + 1] - profile[k - 1])
-        after = sign * (profile[k + 2] - profile[k])
-        peak = 0.5 * (after - before) / max(2 * here - before - after, 1e-9 * level)
-        offsets[i] = (k - inward + min(max(peak, -1.0), 1.0)) * PROBE
-    return offsets
+def _steps(
+    heights: Array, dx: Array, dy: Array, where: Array, least_slope: float, least_rise: float,
+    apart: float, longest: float,
+) -> Array:  # fmt: skip
+    """Rows of x, y, the normal, top, foot and run, in cells."""
+    rows, columns = heights.shape
+    found, count = np.empty((int(rows * columns / apart) + 1, 7)), 0
+    taken = np.zeros((int(rows / apart) + 2, int(columns / apart) + 2), np.uint8)  # A bit for each quarter of a turn.
+    for y in range(1, rows - 1):
+        for x in range(1, columns - 1):
+            squared = dx[y, x] ** 2 + dy[y, x] ** 2
+            if squared < least_slope**2 or not where[y, x]:
+                continue
+            nx, ny = -dx[y, x] / squared**0.5, -dy[y, x] / squared**0.5
+            i, j = int(np.rint(1.3 * nx)), int(np.rint(1.3 * ny))
+            ahead, behind = dx[y + j, x + i] ** 2 + dy[y + j, x + i] ** 2, dx[y - j, x - i] ** 2 + dy[y - j, x - i] ** 2
+            # Thinned along the edge: one point in each row or column of `apart` cells.
+            place = y if abs(nx) > abs(ny) else x
+            if squared < max(ahead, behind) or int(place / apart) == int((place - 1) / apart):
+                continue
+            up, down = _slope_end(dx, dy, x, y, nx, ny, -1, longest), _slope_end(dx, dy, x, y, nx, ny, 1, longest)
+            top, foot = -np.inf, np.inf
+            for back in (0.0, 1.0):
+                top = max(top, bilinear(heights, x - (up - back) * nx, y - (up - back) * ny)[0])
+                foot = min(foot, bilinear(heights, x + (down - back) * nx, y + (down - back) * ny)[0])
+            along = _crossing(heights, x, y, nx, ny, -up, down, (top + foot) / 2)
+            u, v = min(max(x + along * nx, 0), columns - 1), min(max(y + along * ny, 0), rows - 1)
+            bit = (1 if nx > 0 else 2) if abs(nx) > abs(ny) else (4 if ny > 0 else 8)
+            if top - foot >= least_rise and count < len(found) and not taken[int(v / apart), int(u / apart)] & bit:
+                taken[int(v / apart), int(u / apart)] |= bit
+                for column, value in enumerate((u, v, nx, ny, top, foot, up + down)):
+                    found[count, column] = value
+                count += 1
+    return found[:count].copy()

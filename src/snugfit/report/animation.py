@@ -16,7 +16,6 @@ from snugfit.sensing.camera import Camera
 from snugfit.synthetic.blocks import Block
 from snugfit.synthetic.mesh import Mesh, join
 from snugfit.synthetic.raycast import cast
-from snugfit.synthetic.render import face_normals
 from snugfit.synthetic.world import World
 
 SIZE, OVERSAMPLE = (800, 400), 2
@@ -100,7 +99,7 @@ class Animation:
 
 def _lit(mesh: Mesh, colour: tuple[int, int, int]) -> Array:
     """(F, 3). Low faces are darker, so that a pocket's floor stands apart from its rim."""
-    normals, heights = face_normals(mesh), mesh.vertices[mesh.faces, 2].mean(1)
+    normals, heights = mesh.normals(), mesh.vertices[mesh.faces, 2].mean(1)
     light = (0.5 + 0.55 * np.abs(normals @ LIGHT)) * np.where(
         (heights < 0.005) & (np.abs(normals[:, 2]) > 0.5), 0.82, 1.0
     )

@@ -37,16 +37,19 @@ def captioned(picture: Image.Image, title: str, notes: list[tuple[Colour, str]])
     if len(notes) > MOST_NOTES:
         notes = [*notes[: MOST_NOTES - 1], (RED, f"and {len(notes) - MOST_NOTES + 1} more")]
     heading = textwrap.wrap(title[:1].upper() + title[1:], picture.width // 12)
+    wrapped = [(colour, textwrap.wrap(note, (picture.width - 50) // 9)) for colour, note in notes]
+    lines = [(None if index else colour, line) for colour, own in wrapped for index, line in enumerate(own)]
     top = 20 + LINE * len(heading)
-    page = Image.new("RGB", (picture.width, top + picture.height + LINE * len(notes) + 16 * bool(notes)), PAPER)
+    page = Image.new("RGB", (picture.width, top + picture.height + LINE * len(lines) + 16 * bool(notes)), PAPER)
     page.paste(picture, (0, top))
     pen = ImageDraw.Draw(page)
     for index, line in enumerate(heading):
         pen.text((14, 10 + LINE * index), line, INK, font(23))
-    for index, (colour, note) in enumerate(notes):
+    for index, (swatch, line) in enumerate(lines):
         y = top + picture.height + 10 + LINE * index
-        pen.ellipse((14, y + 3, 30, y + 19), colour, INK)
-        pen.text((40, y), note, INK, font(18))
+        if swatch:
+            pen.ellipse((14, y + 3, 30, y + 19), swatch, INK)
+        pen.text((40, y), line, INK, font(18))
     return page
 
 

@@ -9,12 +9,14 @@ from snugfit.files import PathLike
 from snugfit.form2fit.images import Sight, at, corners, pixels_of
 from snugfit.form2fit.inference import load_networks
 from snugfit.form2fit.planner import choose_action, part_turn
-from snugfit.form2fit.proposer import kit_cells, look_at_kits
+from snugfit.form2fit.proposer import look_at_kits
 from snugfit.geometry.poses import Array, apply
-from snugfit.kitting.scene import find_scene
+from snugfit.kitting.alignment import observe
+from snugfit.kitting.scene import survey
+from snugfit.kitting.settings import Settings
 from snugfit.report.canvas import AMBER, INK, PAPER, SERIES, captioned, font
 from snugfit.sensing.frame import Frame
-from snugfit.sensing.heightmap import NO_TABLE, Workspace, look_down
+from snugfit.sensing.heightmap import NO_TABLE, Workspace, as_box
 
 PANEL_WIDTH = 600
 GUTTER = 6
@@ -28,9 +30,10 @@ def draw_networks(
 ) -> Image.Image:
     """`pixel` is x and y on a loose part in the depth image. Without one, the planner's own pick is shown."""
     networks = load_networks(model)
-    if (view := look_down(frame, workspace)) is None:
+    if (observation := observe([frame], as_box(workspace))) is None:
         raise InputError(NO_TABLE)
-    sight = look_at_kits(view, kit_cells(find_scene(view).kits), networks)
+    kits = [kit.extent for kit in survey(observation, Settings()).kits]
+    sight = look_at_kits(observation.views[0].heightmap, kits, networks)
     if (action := choose_action(networks, sight)) is None:
         raise InputError("the networks have nothing to show: the frame must hold a kit and a loose part")
     pick = action.pick if pixel is None else _on_part(frame, sight, pixel)

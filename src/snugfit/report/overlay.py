@@ -16,15 +16,22 @@ WIDTH = 1200
 Label = tuple[Array, str, Colour]
 
 
-def labelled(canvas: Array, labels: list[Label]) -> Image.Image:
-    picture = Image.fromarray(canvas)
+def labelled(canvas: Array, labels: list[Label], scale: float = 1.0) -> Image.Image:
+    picture, radius = Image.fromarray(canvas), round(15 * scale)
     pen = ImageDraw.Draw(picture)
     for (x, y), text, colour in labels:
-        letters = font(22 if text.isdigit() else 16)
-        half = max(15, pen.textlength(text, letters) / 2 + 7)
-        pen.rounded_rectangle((x - half, y - 15, x + half, y + 15), 15, colour, INK, 2)
+        letters = font(round(scale * (22 if text.isdigit() else 16)))
+        half = max(radius, pen.textlength(text, letters) / 2 + 7 * scale**2)
+        pen.rounded_rectangle((x - half, y - radius, x + half, y + radius), radius, colour, INK, round(2 * scale))
         pen.text((x, y), text, INK, letters, "mm")
     return picture
+
+
+def in_view(frame: Frame, point: Array) -> bool:
+    """Whether a point in a plan's coordinates falls in the image."""
+    own = point if frame.T_world_camera is None else apply(invert(frame.T_world_camera), point)
+    x, y = frame.camera.project(own[None])[0]
+    return bool(own[2] > 0 and 0 <= x < frame.camera.width and 0 <= y < frame.camera.height)
 
 
 def draw_outline(canvas: Array, pixels: Array, colour: Colour, fill: float = 0.0) -> None:

@@ -1,13 +1,14 @@
 """One offline HTML page for a result: its verdicts, and a 3-D view that can be turned."""
 
+from collections.abc import Sequence
 from html import escape
 
 import numpy as np
 import plotly.graph_objects as go
 
 from snugfit.geometry.poses import Array, apply
+from snugfit.kitting.inspection import Inspection
 from snugfit.kitting.results import Plan
-from snugfit.kitting.taught.inspection import Inspection
 from snugfit.registration.prepare import scattered, without_strays
 from snugfit.registration.results import Registration
 from snugfit.report.canvas import AMBER, GREEN, RED, SERIES, Colour
@@ -24,8 +25,8 @@ th, td { text-align: left; padding: 4px 20px 4px 0; border-bottom: 1px solid #dd
 """
 
 
-def plan_page(frame: Frame, plan: Plan, name: str) -> str:
-    traces = [_scene(frame, [region.outline for region in plan.parts + plan.pockets])]
+def plan_page(frames: Sequence[Frame], plan: Plan, name: str) -> str:
+    traces = [_scene(frame, [region.outline for region in plan.parts + plan.pockets]) for frame in frames]
     rows = []
     for number, step in enumerate([*plan.steps, *plan.withheld], 1):
         sure = step.verdict == "confident"

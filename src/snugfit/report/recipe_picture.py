@@ -5,9 +5,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from snugfit.geometry.poses import Array
-from snugfit.kitting.taught.inspection import Inspection
-from snugfit.kitting.taught.recipe import Recipe
-from snugfit.kitting.taught.relief import Relief
+from snugfit.kitting.inspection import Inspection
+from snugfit.kitting.recipe import Recipe
+from snugfit.kitting.relief import Relief
 from snugfit.report.canvas import AMBER, GREEN, INK, PAPER, RED, SERIES, Colour, captioned, font
 from snugfit.report.overlay import WIDTH, Label, backdrop, draw_outline, labelled
 from snugfit.sensing.frame import Frame
@@ -26,14 +26,14 @@ def draw_recipe(recipe: Recipe) -> Image.Image:
     labels: list[Label] = []
     sheet = Image.new("RGB", (WIDTH, len(canvas) + -(-len(recipe.slots) // across) * (TILE + 52) + GAP), PAPER)
     for index, slot in enumerate(recipe.slots):
-        colour, pixels = SERIES[index % len(SERIES)], _pixels(kit, slot.outline.points, scale)
+        colour, pixels = SERIES[index % len(SERIES)], _pixels(kit, slot.outline[:, :2], scale)
         draw_outline(canvas, pixels, colour)
         labels.append((pixels[pixels[:, 1].argmin()] if slot.under else pixels.mean(0), str(index), colour))
         tile, zoom = _shaded(slot.filled, tallest, TILE / max(slot.mask.shape))
-        draw_outline(tile, _pixels(slot.filled, slot.outline.points, zoom), colour)
+        draw_outline(tile, _pixels(slot.filled, slot.outline[:, :2], zoom), colour)
         left, top = GAP + index % across * (TILE + GAP // 2), len(canvas) + GAP + index // across * (TILE + 52)
         sheet.paste(Image.fromarray(tile), (left, top))
-        size = " x ".join(f"{side:.0f}" for side in sorted(cv2.minAreaRect(np.float32(1000 * slot.outline.points))[1]))
+        size = " x ".join(f"{side:.0f}" for side in sorted(cv2.minAreaRect(np.float32(1000 * slot.outline[:, :2]))[1]))
         over = f"over slot {', '.join(map(str, slot.under))}" if slot.under else ""
         ImageDraw.Draw(sheet).text((left, top + TILE + 4), f"Slot {index}: {size} mm\n{over}", INK, font(16))
     sheet.paste(labelled(canvas, labels), ((WIDTH - canvas.shape[1]) // 2, 0))

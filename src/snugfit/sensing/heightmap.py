@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from snugfit.errors import InputError
 from snugfit.geometry.poses import Array, Pose, apply, as_numbers, invert, planar, yaw
-from snugfit.geometry.raster import Window, grown, sample
+from snugfit.geometry.raster import Window, filled, grown, sample, shrunk
 from snugfit.geometry.threads import each
 from snugfit.sensing import overhead
 from snugfit.sensing.frame import Frame
@@ -20,8 +20,10 @@ from snugfit.sensing.table import Table, find_table
 FINEST_PIXEL = 0.0004  # Finer images are thinned: suction picks are no more exact than this.
 CELL_PIXELS = 1.2  # A cell is a little wider than a pixel, since a tilted view is coarser at its far end.
 TABLE_SAMPLES = 7_000
-FACE_STRIDE = 16  # Cells over which the way from table to image is taken as linear.
 MAX_SIDE = 4096  # Cells; a wider scene gets coarser ones.
+DEEPEST = 0.2  # What lies further below the table is the floor of the room.
+HEADWAY = 0.2  # What is further above the highest broad surface hangs over the work, as an arm does.
+BROAD = 0.1**2
 WORKSPACE_SLACK = 0.03  # The table may lie this far below a workspace whose floor was meant to be on it.
 
 Workspace = tuple[ArrayLike, ArrayLike]
@@ -38,6 +40,15 @@ class Source:
     @cached_property
     def gray(self) -> Array:
         return np.asarray(self.frame.intensity, np.float32)
+
+    @cached_property
+    def usual_gray(self) -> float:
+        return max(float(self.gray[::16, ::16].mean()), 1e-30)
+
+    @cached_property
+    def warp(self) -> float:
+        """One sigma of how far the camera bends the table."""
+        return float(self.table.bend[::3, ::3].std())
 
     def pixels(self, xy: Array, z: Array | float) -> Array:
         points = np.column_stack([xy, np.broadcast_to(z, len(xy))])
@@ -73,6 +84,20 @@ class Grid:
     def heights_at(self, xy: Array) -> Array:
         return sample(self.heights, self.to_cells(xy))
 
+    def cells_under(self, mask: Array, xy: Array) -> Array:
+        """A mask of this grid at (N, 2) places; False beyond its border."""
+        x, y = np.rint(self.to_cells(xy)).astype(int).T
+        inside = (x >= 0) & (y >= 0) & (x < mask.shape[1]) & (y < mask.shape[0])
+        return mask[y * inside, x * inside] * inside
+
+    def redrawn(
+        self, image: Array, T_own_new: Pose, origin: Array, shape: tuple[int, ...], cell: float,
+        how: int = cv2.INTER_LINEAR, beyond: float = 0,
+    ) -> Array:  # fmt: skip
+        """An image on this grid, redrawn on another one whose frame is a planar motion away."""
+        affine = np.column_stack([T_own_new[:2, :2] * cell / self.cell, self.to_cells(apply(T_own_new, origin))])
+        return cv2.warpAffine(image, affine, shape[::-1], flags=how | cv2.WARP_INVERSE_MAP, borderValue=beyond)
+
     def corner_of(self, window: Window) -> Array:
         return self.to_table(np.array([window[1].start, window[0].start]))
 
@@ -82,10 +107,11 @@ class Heightmap(Grid):
     """A frame's grid, in the table's frame: the camera stands above the origin."""
 
     intensity: Array | None
-    state: Array  # UNSEEN, SEEN or OUTSIDE.
+    state: Array  # UNSEEN, SEEN, OUTSIDE or UNDRAWN.
     T_frame_table: Pose  # Into the world, or into the camera when its pose is unknown.
     camera_height: float
     tallest: float  # Of all that was seen over this part of the table, inside the workspace or not.
+    aloft: Array  # (N, 3) points of what hangs over the work. They are not drawn.
     source: Source
 
     @cached_property
@@ -100,17 +126,6 @@ class Heightmap(Grid):
     def bend_at(self, xy: Array) -> Array:
         """How far above its plane the camera reports the bare table at (N, 2) places."""
         return sample(self.source.table.bend, self.source.pixels(xy, 0.0) / self.source.stride)
-
-    def face(self, height: float) -> Array | None:
-        """Intensity on this grid, true for a level face at `height`, and free of the depth image's errors."""
-        if (image := self.source.frame.intensity) is None:
-            return None
-        size = self.heights.shape[::-1]
-        nodes = np.stack(np.meshgrid(*(np.arange(0.0, side + FACE_STRIDE, FACE_STRIDE) for side in size)), -1)
-        xy = self.to_table(nodes.reshape(-1, 2))
-        pixels = self.source.pixels(xy, height + self.bend_at(xy)).reshape(nodes.shape).astype(np.float32)
-        pixels = cv2.warpAffine(pixels, FACE_STRIDE * np.eye(2, 3), size)
-        return cv2.remap(image, pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
 
     def crop(self, window: Window) -> "Heightmap":
         return replace(
@@ -137,18 +152,19 @@ def heightmap(frame: Frame, workspace: Workspace | None = None) -> Heightmap:
 NO_TABLE = "no table is in view: the camera must look down on a flat surface, inside the workspace if one is given"
 
 
-def as_box(workspace: Workspace | None) -> Array | None:
+def as_box(workspace: Workspace | None, name: str = "workspace") -> Array | None:
     if workspace is None:
         return None
-    box = as_numbers(workspace, "workspace")
+    box = as_numbers(workspace, name)
     if box.shape != (2, 3) or (box[0] >= box[1]).any():
-        raise InputError("workspace must be (low xyz, high xyz) in metres, with each low below its high")
+        raise InputError(f"{name} must be (low xyz, high xyz) in metres, with each low below its high")
     return box
 
 
 def look_down(frame: Frame, workspace: Workspace | None, everything: bool = False) -> Heightmap | None:
-    """Unless asked for `everything`, only what stands on the table is drawn, and the rest is left unseen at 0,
-    with no intensity.
+    """Unless asked for `everything`, only what stands on the table or lies below it is drawn, with no intensity.
+
+    The rest is left at 0.
     """
     box = as_box(workspace)
     T_frame_camera = np.eye(4) if frame.T_world_camera is None else frame.T_world_camera
@@ -164,13 +180,21 @@ def look_down(frame: Frame, workspace: Workspace | None, everything: bool = Fals
     inside = _within(tiles, T_frame_camera, box)
     up = table.T_table_camera[2].astype(np.float32)
     rise = cv2.transform(tiles, up[None]) - cv2.resize(table.bend, tiles.shape[1::-1])
-    chosen = (tiles[..., 2] > 0) & inside & (np.abs(rise) < 0.9 * up[3])
+    measured, step = tiles[..., 2] > 0, least_step(table.noise)
+    aloft = measured & (rise > _highest_surface(rise, measured & inside, table, stride // TILE) + HEADWAY)
+    hidden = grown(aloft, 1.5)  # With the blurred pixels that trail from it down to the table.
+    solid = shrunk(aloft, 3)  # Not stray matches.
+    chosen = measured & inside & ~hidden & (rise > -DEEPEST) & (rise < 0.9 * up[3])
     if not everything:
-        chosen &= rise > least_step(table.noise)
+        # Below the table only level surfaces count: blur strings pixels out from its edge down to the floor.
+        level = cv2.morphologyEx(rise, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) < 1.5 * step
+        chosen &= (rise > step) | ((rise < -step) & level)
         chosen &= cv2.boxFilter(chosen.view(np.uint8), -1, (3, 3), normalize=False) >= 4  # Not specks of noise.
-    active, outside = grown(chosen, 3), ~inside & (tiles[..., 2] > 0)
-    image = _Image(depth, rays, np.diag([1 / thin, 1 / thin, 1]) @ frame.camera.K, stride)
-    heights, state, owner, origin, cell, blur = _draw(image, table, active, outside)
+    lowest = cv2.erode(np.minimum(rise * chosen, 0), np.ones((7, 7), np.uint8)) - np.float32(0.004)
+    image = _Image(depth, rays, np.diag([1 / thin, 1 / thin, 1]) @ frame.camera.K, stride, lowest, hidden)
+    heights, state, owner, origin, cell, blur = _draw(
+        image, table, filled(grown(chosen, 3)), (~inside & measured) | (hidden & grown(solid, 5))
+    )
     gray = None
     if everything and frame.intensity is not None:
         gray = frame.intensity[::thin, ::thin].ravel().take(owner) * (owner >= 0)
@@ -179,9 +203,18 @@ def look_down(frame: Frame, workspace: Workspace | None, everything: bool = Fals
     tallest = max(float(heights.max()), float(around[..., 2][over].max(initial=0)))
     source = Source(frame, table, thin * stride)
     T_frame_table = T_frame_camera @ invert(table.T_table_camera)
+    hanging = apply(table.T_table_camera, tiles[aloft & grown(solid, 4) & inside])
     return Heightmap(
-        heights, origin, cell, table.noise, blur, gray, state, T_frame_table, float(up[3]), tallest, source
+        heights, origin, cell, table.noise, blur, gray, state, T_frame_table, float(up[3]), tallest, hanging, source
     )
+
+
+def _highest_surface(rise: Array, usable: Array, table: Table, stride: int) -> float:
+    """The greatest height, the table's at least, at which a broad area is level."""
+    heights = np.sort(rise[::stride, ::stride][usable[::stride, ::stride] & (rise[::stride, ::stride] > 0.01)])
+    counts = np.searchsorted(heights, heights + 2 * least_step(table.noise)) - np.arange(len(heights))
+    areas = counts * (table.pixel * (1 - heights / table.T_table_camera[2, 3])) ** 2
+    return float(heights[areas > BROAD].max(initial=0))
 
 
 class _Image(NamedTuple):
@@ -189,6 +222,8 @@ class _Image(NamedTuple):
     rays: Array
     K: Array
     stride: int  # Pixels between the samples of the table.
+    lowest: Array  # For each tile. Whatever lies lower, such as a stray pixel, is drawn at this height.
+    hidden: Array  # Tiles to leave unseen.
 
 
 def _thinning(frame: Frame) -> int:
@@ -215,21 +250,23 @@ def _draw(
     image: _Image, table: Table, active: Array, outside: Array
 ) -> tuple[Array, Array, Array, Array, float, float]:
     """Each cell's height, state and source pixel (-1 for none); the grid's origin and cell; the camera's blur."""
-    depth, rays, K, stride = image
+    depth, rays, K, stride, lowest, hidden = image
     T, pixel = table.T_table_camera, table.pixel / stride
     runs, quads = each(partial(overhead.runs_of, active, len(depth), depth.shape[1]), [0, 1])
     ends = np.cumsum(runs[:, 2] - runs[:, 1])
     halves = np.split(runs, [np.searchsorted(ends, ends[-1:].sum() // 2)])
     heights, state = np.zeros(depth.shape, np.float32), np.zeros(depth.shape, np.uint8)
-    each(lambda half: overhead.measure_heights(depth, rays, T, table.bend, stride, half, heights, state), halves)
+    measure = partial(overhead.measure_heights, depth, rays, T, table.bend, stride, lowest, hidden)
+    each(lambda half: measure(half, heights, state), halves)
     overhead.fill_shadows(heights, state, runs)
-    widths = overhead.step_widths(heights, runs, 2 * least_step(table.noise))
+    foot = K @ -T[2, :3]
+    widths = overhead.step_widths(heights, state, runs, foot, 2 * least_step(table.noise))
     # The sharpest steps show the camera's own blur; the rest are slopes, or were crossed at a slant.
-    width = float(np.quantile(widths, 0.12)) if len(widths) else 1.0
+    width = float(np.quantile(widths, 0.25)) if len(widths) else 1.0
     blur = np.sqrt(max(width * width - 0.7, 0.1) / (2 * np.pi))  # A perfect step is still a pixel wide.
     places = np.empty((*depth.shape, 2), np.float32)
-    foot, reach = K @ -T[2, :3], 2.4 * blur + 0.6
-    place = partial(overhead.place_pixels, heights, state, rays, T, table.bend, stride)
+    reach = 2.4 * blur + 0.6
+    place = partial(overhead.place_pixels, heights, state, rays, T)
     first, second = each(lambda half: place(half, foot, pixel, reach, places), halves)
     bounds = np.append(np.minimum(first, second)[:2], np.maximum(first, second)[2:]) if len(runs) else np.zeros(4)
     cell = max(CELL_PIXELS * pixel, float((bounds[2:] - bounds[:2]).max()) / MAX_SIDE)

@@ -9,10 +9,12 @@ from snugfit.geometry.jit import inline, kernel
 from snugfit.geometry.poses import Array
 from snugfit.geometry.raster import bilinear, draw_triangle
 
-UNSEEN, SEEN, OUTSIDE = 0, 1, 2  # OUTSIDE: at the image's border, or beyond the workspace.
+# OUTSIDE: at the image's border, or beyond the workspace. UNDRAWN: bare table, or out of view, away from all else.
+UNSEEN, SEEN, OUTSIDE, UNDRAWN = 0, 1, 2, 3
 CLIFF = 0.7  # Rise over run from which a slope may be a blurred step.
 GRAZING = 3.0  # Rise over run beyond which no camera sees a surface.
 TILE = 4  # Pixels a side of the tiles that are searched for anything raised.
+NO_HEIGHT = 1.0  # Of a hole that no measured pixel borders.
 PROFILE = 7  # Pixels each side of a step within which its blur has died away.
 
 
@@ -29,18 +31,21 @@ def measure_heights(
     T_table_camera: Array,
     bend: Array,
     stride: int,
+    lowest: Array,
+    hidden: Array,
     runs: Array,
     heights: Array,
     state: Array,
 ) -> None:
-    """Fill in each pixel's height. `runs` rows are (row, first column, end column)."""
+    """Fill in each pixel's height, but for the `hidden` tiles. `runs` rows are (row, first column, end column)."""
     per_sample = 1 / stride
     for row, first, end in runs:
         for col in range(first, end):
             down = _ray(rays, T_table_camera, row, col)[2]
-            if depth[row, col] > 0 and down < -0.1:
+            if depth[row, col] > 0 and down < -0.1 and not hidden[row // TILE, col // TILE]:
                 sag = bilinear(bend, col * per_sample, row * per_sample)[0]
-                heights[row, col] = max(T_table_camera[2, 3] + depth[row, col] * down - sag, -0.004)
+                height = T_table_camera[2, 3] + depth[row, col] * down - sag
+                heights[row, col] = max(height, lowest[row // TILE, col // TILE])
                 state[row, col] = SEEN
             else:
                 heights[row, col] = np.inf
@@ -56,12 +61,15 @@ def fill_shadows(heights: Array, state: Array, runs: Array) -> None:
                 if state[row, col] == UNSEEN:
                     beside = min(heights[row, max(col - 1, 0)], heights[row, min(col + 1, last_col)])
                     above = min(heights[max(row - 1, 0), col], heights[min(row + 1, last_row), col])
-                    heights[row, col] = min(beside, above, heights[row, col], 1.0)
+                    heights[row, col] = min(beside, above, heights[row, col], NO_HEIGHT)
 
 
 @kernel
-def step_widths(heights: Array, runs: Array, least: float) -> Array:
-    """For steps of at least `least` met along rows and columns: their height over their steepest rise, in pixels."""
+def step_widths(heights: Array, state: Array, runs: Array, foot: Array, least: float) -> Array:
+    """For steps of at least `least` met along rows and columns: their height over their steepest rise, in pixels.
+
+    Only steps that face away from the camera's `foot` count, since no wall shows there to widen them.
+    """
     widths, count = np.empty(4096), 0
     for row, first, end in runs[:: 1 + len(runs) // 500]:
         if not PROFILE <= row < heights.shape[0] - PROFILE:
@@ -69,14 +77,17 @@ def step_widths(heights: Array, runs: Array, least: float) -> Array:
         for col in range(max(first, PROFILE), min(end, heights.shape[1] - PROFILE)):
             for dr, dc in ((0, 1), (1, 0)):
                 rise = abs(heights[row + dr, col + dc] - heights[row, col])
-                if rise < 0.1 * least or count == len(widths):
+                if rise < 0.1 * least or count == len(widths) or not (state[row, col] and state[row + dr, col + dc]):
+                    continue
+                gx, gy = heights[row, col + 2] - heights[row, col - 1], heights[row + 2, col] - heights[row - 1, col]
+                if gx * (foot[0] - col * foot[2]) + gy * (foot[1] - row * foot[2]) < 0 or (abs(gx) > abs(gy)) != dc:
                     continue
                 before = abs(heights[row, col] - heights[row - dr, col - dc])
                 after = abs(heights[row + 2 * dr, col + 2 * dc] - heights[row + dr, col + dc])
                 total = abs(
                     heights[row + PROFILE * dr, col + PROFILE * dc] - heights[row - PROFILE * dr, col - PROFILE * dc]
                 )
-                if rise >= max(before, after) and total > max(least, 0.9 * rise):
+                if rise >= max(before, after) and max(least, 0.9 * rise) < total < 1.4 * PROFILE * rise:
                     widths[count] = total / rise
                     count += 1
     return widths[:count]
@@ -110,18 +121,18 @@ def _brink(heights: Array, state: Array, row: int, col: int, foot: Array, pixel:
 
 @kernel
 def place_pixels(
-    heights: Array, state: Array, rays: Array, T_table_camera: Array, bend: Array, stride: int, runs: Array,
+    heights: Array, state: Array, rays: Array, T_table_camera: Array, runs: Array,
     foot: Array, pixel: float, reach: float, places: Array,
 ) -> Array:  # fmt: skip
-    """Write each pixel's x and y on the table, and return their bounds. `foot` is the camera's, as a pixel."""
-    left, low, right, high, per_sample = 1e9, 1e9, -1e9, -1e9, 1 / stride
+    """Write each pixel's x and y on the table, and return their bounds. `foot` is the camera's, as a pixel.
+
+    The table's bend is taken for the camera's error, so it does not move a pixel along its ray.
+    """
+    left, low, right, high = 1e9, 1e9, -1e9, -1e9
     for row, first, end in runs:
         for col in range(first, end):
             x, y, down = _ray(rays, T_table_camera, row, col)
-            z = (
-                _brink(heights, state, row, col, foot, pixel, reach)
-                + bend[int(row * per_sample), int(col * per_sample)]
-            )
+            z = _brink(heights, state, row, col, foot, pixel, reach)
             along = max(T_table_camera[2, 3] - z, 0.0) / max(-down, 0.1)
             x, y = x * along, y * along
             places[row, col, 0], places[row, col, 1] = x, y
@@ -199,5 +210,5 @@ def cell_states(top: Array, owner: Array, state: Array, outside: Array) -> Array
                 within = 2 <= row < rows - 2 and 2 <= col < columns - 2 and not outside[row // TILE, col // TILE]
                 states[y, x] = state[row, col] if within else OUTSIDE
             elif top[y, x] == -1:
-                top[y, x] = 0.0
+                top[y, x], states[y, x] = 0.0, UNDRAWN
     return states

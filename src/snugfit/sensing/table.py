@@ -14,6 +14,7 @@ NEAREST, FARTHEST = 0.1, 3.0  # Metres from the camera; outside, the depth scale
 STEEPEST_VIEW = np.radians(60)  # Between the optical axis and the table's normal.
 KIT_HEIGHT = 0.12  # A plane this far above a lower one may be a large kit, and the lower one the table.
 BEND_SCALE = 0.025  # Cameras bend a plane over distances like this; parts end more abruptly.
+FLATNESS = 0.0008  # A table stays this near its plane, beyond the camera's noise.
 TRIALS = 64
 
 
@@ -34,7 +35,8 @@ def find_table(points: Array, usable: Array) -> Table | None:
         return None
     cloud = cloud[:: max(1, len(cloud) // 800)].astype(np.float64)
     distance = float(np.median(cloud[:, 2]))
-    plane = _lowest_broad_plane(cloud, 0.003 * distance)
+    tolerance = FLATNESS + 3 * _roughness(points[..., 2], usable)
+    plane = _lowest_broad_plane(cloud, tolerance)
     if plane is not None:
         distance = float(np.median(cloud[np.abs(cloud @ plane[:3] + plane[3]) < 0.01 * distance, 2]))
     if not NEAREST <= distance <= FARTHEST:
@@ -45,7 +47,7 @@ def find_table(points: Array, usable: Array) -> Table | None:
     if plane is None:
         return None
     heights = cv2.transform(points, plane[None])
-    flat = usable & (np.abs(heights) < 0.004 * distance)
+    flat = usable & (np.abs(heights) < tolerance + FLATNESS)
     pairs = flat[:, 1:] & flat[:, :-1]
     if pairs[::3].sum() < 8:
         return None
@@ -53,6 +55,12 @@ def find_table(points: Array, usable: Array) -> Table | None:
     bend, noise = fit_sheet(heights, usable, flat, BEND_SCALE / pixel, rounds=3)
     R = frame_about(plane[:3], np.array([1.0, 0, 0])).T
     return Table(rigid(R, [0, 0, plane[3]]), bend, noise, pixel)
+
+
+def _roughness(depth: Array, usable: Array) -> float:
+    """One sigma of depth, from how far each sample lies off the line between its neighbours."""
+    bends = np.abs(depth[:, :-2] - 2 * depth[:, 1:-1] + depth[:, 2:])[usable[:, :-2] & usable[:, 1:-1] & usable[:, 2:]]
+    return 1.48 * float(np.median(bends[::3])) / np.sqrt(6) if len(bends) else 0.0
 
 
 def fit_sheet(heights: Array, usable: Array, start: Array, scale: float, rounds: int) -> tuple[Array, float]:

@@ -29,6 +29,12 @@ class Mesh:
         bodies = self.bodies if body is None else np.full_like(self.bodies, body)
         return replace(self, vertices=apply(T, self.vertices), bodies=bodies)
 
+    def normals(self) -> Array:
+        """Of unit length, to either side of each face."""
+        a, b, c = self.vertices[self.faces.T]
+        normals = np.cross(b - a, c - a)
+        return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
+
     def shaded(self, factor: float) -> "Mesh":
         return replace(self, shades=self.shades * np.float32(factor))
 

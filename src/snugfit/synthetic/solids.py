@@ -108,19 +108,20 @@ def resting_solids(mesh: Mesh, radius: float) -> list[Solid]:
         # A side is stable where tipping to any side nearby would raise the centre.
         if len(sides) < 3 and heights[facet] <= heights[normals @ normals[facet] > 0.9].min():
             sides += [normals[facet]] if all(normals[facet] @ side < 0.9 for side in sides) else []
-    return [_laid(Mesh.of(mesh.vertices - centre, mesh.faces, 1.0), side, radius) for side in sides]
+    return [laid(Mesh.of(mesh.vertices - centre, mesh.faces, 1.0), side, radius) for side in sides]
 
 
-def _laid(mesh: Mesh, down: Array, radius: float) -> Solid:
+def laid(mesh: Mesh, down: Array, radius: float) -> Solid:
+    """With the unit vector `down` pointing at the table, scaled down if it reaches past `radius`."""
     points = mesh.placed(rigid(frame_about(-down, np.array([1.0, 0, 0])).T, 0)).vertices
     points[:, 2] -= points[:, 2].min()
     points *= min(1.0, radius / max(np.linalg.norm(points[:, :2], axis=1).max(), points[:, 2].max()))
-    laid = replace(mesh, vertices=points)
-    relief = _relief(laid)
+    lying = replace(mesh, vertices=points)
+    relief = _relief(lying)
     covered = np.isfinite(relief.under)
     if covered.sum() * RELIEF_CELL**2 < 0.005**2:
         raise InputError("the mesh covers less than 5 mm square: its unit must be metres")
-    return Solid(laid, relief.trace(covered), float(points[:, 2].max()), flat=False)
+    return Solid(lying, relief.trace(covered), float(points[:, 2].max()), flat=False)
 
 
 def _relief(mesh: Mesh) -> Relief:

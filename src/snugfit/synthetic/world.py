@@ -71,7 +71,7 @@ class World:
     def free_pose(self, part: int, rng: Rng, region: Area = TABLE) -> Pose:
         taken = [moved(kit.area, T).buffer(KIT_GAP) for kit, T in zip(self.kits, self.T_world_kits, strict=True)]
         taken += [moved(solid.area, T).buffer(PART_GAP) for i, solid, T in self.present() if i != part]
-        return _free_pose(self.parts[part].area, taken, region, rng)
+        return free_pose(self.parts[part].area, taken, region, rng)
 
     def gap_below(self, solid: Solid, T_world_part: Pose) -> float:
         """How far a part that is out of the scene can go straight down from this pose before it touches anything."""
@@ -135,7 +135,7 @@ def lay_out(kits: Sequence[Kit], rng: Rng, filled: bool = False, halves: bool = 
         try:
             for kit in kits:
                 taken = [moved(k.area, T).buffer(KIT_GAP) for k, T in zip(kits, world.T_world_kits, strict=False)]
-                world.T_world_kits.append(_free_pose(kit.area, taken, RIGHT if halves else TABLE, rng))
+                world.T_world_kits.append(free_pose(kit.area, taken, RIGHT if halves else TABLE, rng))
             world.scatter(rng, LEFT if halves else TABLE)
         except NoRoomError:
             continue
@@ -145,7 +145,7 @@ def lay_out(kits: Sequence[Kit], rng: Rng, filled: bool = False, halves: bool = 
     raise NoRoomError("the kits and their parts do not fit on the simulated table, which is 660 by 420 mm")
 
 
-def _free_pose(area: Area, taken: list[Area], region: Area, rng: Rng) -> Pose:
+def free_pose(area: Area, taken: list[Area], region: Area, rng: Rng) -> Pose:
     free = region.difference(shapely.union_all(taken))
     shapely.prepare(free)
     spots = rng.uniform([*region.bounds[:2], -np.pi], [*region.bounds[2:], np.pi], (600, 3))

@@ -1,0 +1,1 @@
+"""Where a tool holds a part."""

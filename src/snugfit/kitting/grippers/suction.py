@@ -1,0 +1,113 @@
+"""Where a suction cup seals on a part."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from snugfit.geometry.jit import kernel
+from snugfit.geometry.poses import Array
+from snugfit.kitting.edges import SIGMA, X, Y
+from snugfit.kitting.model import Form, Shape
+
+STEEPEST = np.tan(np.radians(26))
+ROUGHEST = 0.00042  # RMS about a plane that a soft lip still follows, beyond the camera's noise.
+EDGE_SIGMAS = 2.5  # The cup stays this many sigmas inside every edge point.
+VAGUEST = 0.0012  # The most that counts of an edge's sigma: a vague edge is mostly one that goes on further.
+LEAST_SEEN = 0.7  # Of the surface under the cup. The rest may be specks, but not a hole.
+ONE_SHADE = 0.22  # The range of log intensity that shading gives a smooth patch.
+SPOTS = 150
+
+
+@dataclass(frozen=True, eq=False)
+class Grip:
+    point: Array  # (3,) in the table's frame.
+    normal: Array  # (3,) out of the part.
+
+
+def find_grip(shape: Shape, cup_diameter: float) -> Grip | None:
+    """The smoothest, most level spot near the centre of mass, or None if the cup seals nowhere."""
+    grid, radius, columns = shape.grid, cup_diameter / 2, shape.columns
+    xy = columns[columns[:, 4] > radius, :2]
+    if not len(xy):
+        return None
+    off_centre = np.linalg.norm(xy - np.average(columns[:, :2], 0, np.maximum(columns[:, 3], 1e-4)), axis=1)
+    few = np.append(np.arange(0, len(xy), 1 + len(xy) // SPOTS), off_centre.argmin())
+    xy, off_centre = xy[few], off_centre[few] / shape.radius
+    margin = _margins(xy, shape.silhouette) - radius
+    # On a curved or stepped top, blur hides what is narrower than itself, and so more of it must look smooth.
+    plain = shape.form is Form.UPRIGHT and shape.mean_top > shape.height - grid.least_step
+    reach = radius + (0.3 * grid.cell if plain else 0.45 * grid.smear)
+    usable = shape.mask & grid.seen
+    height, dx, dy, rough, seen = _planes(
+        np.ascontiguousarray(grid.heights), usable, grid.to_cells(xy), reach / grid.cell
+    ).T
+    slope, rough = (
+        np.hypot(dx, dy) / grid.cell / STEEPEST,
+        rough / np.hypot(ROUGHEST, (1.3 if plain else 0.7) * grid.noise),
+    )
+    if shape.form is Form.ROLLED:  # Its curve is known, and so needs no allowance for what blur may hide.
+        rough /= 1.6
+    seals = (
+        (slope < 1 - 0.15 * grid.blur / 0.001 * (not plain))
+        & (rough < 1)
+        & (margin > (0 if plain else grid.blur))
+        & (seen > LEAST_SEEN)
+    )
+    if shape.form is Form.ROLLED:
+        seals &= slope < 0.4
+    elif not plain and grid.blur > ROUGHEST:  # Blur fills a narrow slot, so the surface around must be smooth too.
+        wider = _planes(
+            np.ascontiguousarray(grid.heights), usable, grid.to_cells(xy), (radius + grid.smear) / grid.cell
+        )
+        seals &= (wider[:, 3] < 1.3 * np.hypot(ROUGHEST, 0.7 * grid.noise)) | (shape.form is Form.UPRIGHT)
+        seals &= _is_one_shade(shape, xy, height, radius + grid.blur) | (shape.form is Form.UPRIGHT)
+    if not seals.any():
+        return None
+    edgy = np.maximum(1 - margin / (0.002 + grid.smear), 0)
+    cost = slope**2 + 2 * rough**2 + 3 * edgy**2 + 2 * off_centre**2 + 6 * (1 - seen)
+    best = np.where(seals, cost, np.inf).argmin()
+    normal = np.array([0.0, 0, 1]) if shape.form is Form.UPRIGHT else np.array([-dx[best], -dy[best], grid.cell])
+    return Grip(np.append(xy[best], height[best]), normal / np.linalg.norm(normal))
+
+
+def _is_one_shade(shape: Shape, xy: Array, heights: Array, radius: float) -> Array:
+    """Intensity is sharper than depth, and may show a slot that the heights do not."""
+    ring = np.exp(2j * np.pi * np.arange(12) / 12) * np.tile([radius, radius / 2], 6)
+    places = (xy[:, None] + np.column_stack([ring.real, ring.imag])).reshape(-1, 2)
+    looks = shape.grid.looks_at(places, np.repeat(heights, len(ring)))
+    return np.ptp(looks.reshape(len(xy), -1), axis=1) < ONE_SHADE
+
+
+@kernel
+def _margins(xy: Array, edge: Array) -> Array:
+    """The way from each place to the nearest that the edge may be."""
+    margins = np.full(len(xy), np.inf)
+    for i in range(len(xy)):
+        for j in range(len(edge)):
+            way = np.sqrt((edge[j, X] - xy[i, 0]) ** 2 + (edge[j, Y] - xy[i, 1]) ** 2)
+            margins[i] = min(margins[i], way - EDGE_SIGMAS * min(edge[j, SIGMA], VAGUEST))
+    return margins
+
+
+@kernel
+def _planes(heights: Array, usable: Array, cells: Array, radius: float) -> Array:
+    """For a disc at each cell: its plane's height and two rises per cell, the RMS about it, and the share seen."""
+    planes, reach = np.empty((len(cells), 5)), int(radius)
+    for i in range(len(cells)):
+        row, col = int(cells[i, 1] + 0.5), int(cells[i, 0] + 0.5)
+        whole = count = sx = sy = sz = xx = xy = yy = xz = yz = zz = 0.0
+        for y in range(max(-reach, -row), min(reach + 1, heights.shape[0] - row)):
+            half = int(np.sqrt(radius * radius - y * y))
+            for x in range(max(-half, -col), min(half + 1, heights.shape[1] - col)):
+                whole += 1
+                if usable[row + y, col + x]:
+                    z = float(heights[row + y, col + x])
+                    count, sx, sy, sz, zz = count + 1, sx + x, sy + y, sz + z, zz + z * z
+                    xx, xy, yy, xz, yz = xx + x * x, xy + x * y, yy + y * y, xz + x * z, yz + y * z
+        count = max(count, 1.0)
+        xx, xy, yy = xx - sx * sx / count + 1e-6, xy - sx * sy / count, yy - sy * sy / count + 1e-6
+        xz, yz, zz = xz - sx * sz / count, yz - sy * sz / count, zz - sz * sz / count
+        dx, dy = (xz * yy - yz * xy) / (xx * yy - xy * xy), (yz * xx - xz * xy) / (xx * yy - xy * xy)
+        planes[i, 0], planes[i, 1], planes[i, 2] = (sz - dx * sx - dy * sy) / count, dx, dy
+        planes[i, 3], planes[i, 4] = np.sqrt(max(zz - dx * xz - dy * yz, 0.0) / count), count / whole
+    return planes

@@ -1,0 +1,30 @@
+"""The planner. A seen hollow, a painted mark and a taught slot differ only in where their geometry comes from."""
+
+from collections.abc import Callable, Sequence
+
+from snugfit.kitting.alignment import observe
+from snugfit.kitting.model import Slot
+from snugfit.kitting.observation import Observation
+from snugfit.kitting.pairing import Settle, pair, settle_by_geometry
+from snugfit.kitting.recipe import Recipe
+from snugfit.kitting.results import Plan
+from snugfit.kitting.scene import Scene, survey
+from snugfit.kitting.settings import Settings
+from snugfit.kitting.steps import empty_plan, write_plan
+from snugfit.sensing.frame import Frame
+from snugfit.sensing.heightmap import NO_TABLE
+
+Proposer = Callable[[Observation, Scene, list[Slot]], Settle]
+
+
+def plan(
+    frames: Sequence[Frame], settings: Settings, recipe: Recipe | None = None, proposer: Proposer | None = None
+) -> Plan:
+    observation = observe(frames, settings.workspace, everything=recipe is not None and not recipe.stands)
+    if observation is None:
+        return empty_plan(NO_TABLE, settings)
+    scene = survey(observation, settings, recipe)
+    slots, matches = scene.reconciled(observation, settings)
+    settle = proposer(observation, scene, slots) if proposer else settle_by_geometry
+    moves = pair(scene.twins, slots, matches, settle, settings)
+    return write_plan(observation, scene, slots, matches, moves, settings)

@@ -1,0 +1,1 @@
+"""Guesses at where a shape goes. Each is refined and verified before it counts."""

@@ -1,0 +1,427 @@
+"""The evidence on one fit of a part to walls that a frame shows: is it held, is the floor clear, will it go in?"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from snugfit.geometry.jit import kernel
+from snugfit.geometry.poses import Array, Pose, invert, rigid
+from snugfit.geometry.raster import bilinear, quantile
+from snugfit.kitting import occupancy
+from snugfit.kitting.edges import LOW, MIDDLE, Edges
+from snugfit.kitting.faults import Fault, Reason, because
+from snugfit.kitting.model import Form, Kit, Match, Occupancy, Shape, Slot
+from snugfit.kitting.occupancy import Finding, Floor
+from snugfit.kitting.refine import STRAYS, STRETCH_LENGTH, Fit
+from snugfit.kitting.verify import (
+    MOST_RISK,
+    Room,
+    along_edge,
+    asymmetry,
+    carried,
+    chance_of_jam,
+    is_upright,
+    planar_covariance,
+)
+from snugfit.kitting.walls import LEAST_SIGMA, Walls
+
+WORST_MISFIT, POOR_MISFIT = 2.0, 1.5  # Sigmas. True matches lie near 1.
+LEAST_SUPPORT = 5.0
+PAINT_SUPPORT = 12.0  # Print is everywhere, and pockets are not.
+NOTCH_SUPPORT = 28.0  # More is needed for each share of an outline that is put down to notches or overhangs.
+ROUNDED_SUPPORT = 17.0
+MOST_OVERHANG = 0.28
+MOST_BLOCKED = 0.08
+MOST_OPEN = 0.45  # Of an outline, the share from which the walls may stand well off, as at finger notches.
+SHALLOWEST_NOTCH, DEEPEST_NOTCH = 0.004, 0.02
+VAGUE_WALL = 0.0018  # A wall that is known no better may be only the edge of a shadow.
+REST_TOLERANCE = 0.0015  # A seated part rests no higher than this over its seat.
+WIDE_GAP = 0.003
+FARTHEST_WALL = 0.03
+LEAST_CONTACT = 0.22  # Of the outline of a part in an open nest.
+LEAST_PINS = 5  # Four unknowns can be made to suit any four.
+LEAST_HOLD = 0.18  # Of its height, a part must sink into its pocket.
+LEAST_UNDER = 0.16  # A hollow in the floor that takes this share of it may be a pocket itself.
+LEVEL = np.radians(4.5)
+# For each form: the scale of the solver's sigmas that makes the risks true, and the share of the sigma of the part's
+# edge that a whole side of it has in common, since it goes on unseen.
+ERRORS = {Form.UPRIGHT: (0.75, 0.0), Form.ROLLED: (0.75, 0.15), Form.LEANING: (1.0, 0.5), Form.FREE: (1.0, 0.5)}
+
+_AROUND = np.array([np.cos(np.arange(12) * np.pi / 6), np.sin(np.arange(12) * np.pi / 6)])
+
+
+@dataclass(frozen=True, eq=False)
+class Seating:
+    shape: Shape
+    walls: Walls
+    points: Array  # The part's edge as it was fitted.
+    fit: Fit
+
+    @cached_property
+    def xy(self) -> Array:
+        return carried(self.fit.T, self.points[:, :2])
+
+    @cached_property
+    def normals(self) -> Array:
+        return self.points[:, 2:4] @ self.fit.T[:2, :2].T
+
+    @cached_property
+    def gaps(self) -> Array:
+        (gap, stretch, shear), (nx, ny) = self.fit.gaps, self.normals.T
+        return gap + stretch * (nx * nx - ny * ny) + shear * 2 * nx * ny
+
+    @cached_property
+    def touching(self) -> Array:
+        """The edge points that have a wall where it should be."""
+        return np.abs(self.fit.residuals) < 3 * self.fit.sigmas
+
+    @cached_property
+    def partners(self) -> Edges:
+        return self.walls.edges[self.fit.partners[self.touching]]
+
+    @cached_property
+    def painted(self) -> bool:
+        return bool(self.walls.painted[self.fit.partners[self.touching]].mean() > 0.5)
+
+    @cached_property
+    def rim(self) -> float:
+        return quantile(self.partners.top, 0.55)
+
+    @cached_property
+    def taper(self) -> float:
+        """How much tighter the pocket is at an upright part's foot than where it was fitted."""
+        if not is_upright(self.shape):
+            return 0.0
+        taper = max(1.4 * quantile(self.partners.offsets[:, LOW] - self.partners.offsets[:, MIDDLE], 0.5), 0.0)
+        # The gauge hedges where it cannot tell blur from draft. A wide gap then speaks for draft.
+        hedged = taper**3 / (taper**2 + (LEAST_SIGMA + 1.5 * self.wall_sigma) ** 2)
+        return max(hedged, min(taper + 2 * self.wall_sigma, self.fit.gap - WIDE_GAP))
+
+    @cached_property
+    def wall_sigma(self) -> float:
+        return quantile(self.partners.sigmas[:, MIDDLE], 0.5)
+
+    @cached_property
+    def floor(self) -> Floor:
+        columns, grid = self.shape.columns, self.walls.grid
+        xy = carried(self.fit.T, columns[:, :2])
+        heights, seen = self.walls.under(xy)
+        # A wall's blur, and the error of its place, reach some way over the floor. That is left to the edges.
+        reach = grid.smear + 3 * quantile(self.partners.sigmas[:, MIDDLE], 0.7)
+        reach -= min(quantile(self.partners.offsets[:, MIDDLE], 0.3), 0.0)
+        depth = max(self.rim - quantile(self.partners.foot, 0.5), 0.0)
+        slack = depth * np.exp(-2 * (np.maximum(columns[:, 4] + self.fit.gap - self.taper, 0) / reach) ** 4)
+        slack = np.where(np.isnan(under := columns[:, 2]), self.shape.height, slack)
+        rises = heights - np.nan_to_num(under, nan=self.shape.height / 2)
+        return Floor(xy, rises, seen, slack, grid.noise, self.shape.area / len(xy), grid.smear)
+
+    @cached_property
+    def finding(self) -> Finding:
+        shape, floor, step = self.shape, self.floor, self.walls.grid.least_step
+        if self.painted:
+            return occupancy.judge(floor, self.rim + step, self.rim)
+        if is_upright(shape):
+            found = occupancy.judge(floor, self.rim - step, may_have_pads=True)
+            if found.occupancy is Occupancy.OBSTRUCTED and self._is_moulded(found.level):
+                return Finding(Occupancy.FREE, quantile(floor.rises[floor.seen], 0.15))
+            if self._is_moated(found):
+                return Finding(Occupancy.FILLED, found.level)
+            # Smear lifts the floor of a narrow pocket, and never lowers it.
+            lowest = quantile(floor.rises[floor.seen], 0.06) + 1.5 * floor.noise if floor.seen.any() else found.level
+            return replace(found, level=float(np.clip(lowest, found.level - 3 * floor.noise, found.level)))
+        rises = floor.rises[floor.seen] if floor.seen.any() else floor.rises
+        if shape.form is Form.ROLLED:  # It rests along its lowest line, or on both sides of a vee.
+            inner = floor.seen & (shape.columns[:, 2] < 0.2 * shape.height) & (floor.slack < occupancy.LEAST_BUMP)
+            return occupancy.judge(floor, self.rim - step, quantile(floor.rises[inner], 0.75) if inner.any() else None)
+        # Its underside may be anywhere below its top, so only a bump on a floor that is otherwise level tells.
+        lowest = quantile(rises, 0.02) + floor.noise
+        inner = shape.columns[:, 4] > 0.4 * shape.columns[:, 4].max()
+        vague = replace(floor, slack=floor.slack + np.where(self.is_level & inner, 0, shape.height))
+        found = occupancy.judge(vague, np.inf, lowest)
+        return Finding(Occupancy.FILLED, lowest) if quantile(rises, 0.25) > self.rim - step else found
+
+    @cached_property
+    def is_level(self) -> bool:
+        floor = self.floor
+        rises = floor.rises[floor.seen & (floor.slack < occupancy.LEAST_BUMP)]
+        return (
+            len(rises) > 0
+            and quantile(rises, 0.88) - quantile(rises, 0.1) < occupancy.LEAST_BUMP / 2 + 2.8 * floor.noise
+        )
+
+    def _is_moulded(self, level: float) -> bool:
+        """Whether the floor only swells gently from its walls, to suit an underside. A foreign thing has sides."""
+        floor, walls = self.floor, self.walls.edges
+        bumps = floor.seen & (floor.rises > level + floor.tolerance)
+        low, high = floor.xy[bumps].min(0) - self.walls.grid.smear, floor.xy[bumps].max(0) + self.walls.grid.smear
+        near = walls[
+            ((walls.xy > low) & (walls.xy < high)).all(1) & (walls.top < self.rim - self.walls.grid.least_step)
+        ]
+        sides = near.top - near.foot > 0.45 * near.run * min(1.0, 0.003 / self.walls.grid.smear)
+        tallest = float(floor.rises[bumps].max()) - level
+        return bool(
+            sides.sum() < 2
+            and tallest < 0.5 * (self.rim - level)
+            and self.shape.columns[bumps, 4].min() < 2.5 * self.walls.grid.smear
+        )
+
+    def _is_moated(self, found: Finding) -> bool:
+        """Whether what looks like a floor is the top of a sunken part, with a gap all round it."""
+        if (
+            found.occupancy is not Occupancy.FREE
+            or np.mean(self.floor.rises < found.level - self.floor.tolerance) > 0.4
+        ):
+            return False
+        outer = self.touching & (self.shape.loops == 0)
+        if outer.sum() < 0.3 * len(outer):
+            return False
+        grid = self.walls.grid
+        across = self.gaps[outer, None] * np.array([-0.2, 0.15, 0.5, 0.75]) - self.taper / 2
+        cells = grid.to_cells((self.xy[outer, None] + self.normals[outer, None] * across[..., None]).reshape(-1, 2))
+        x, y = np.clip(np.rint(cells).astype(int), 0, np.array(grid.heights.shape[::-1]) - 1).T
+        below, seen = (found.level - grid.heights[y, x]).reshape(across.shape), grid.seen[y, x].reshape(across.shape)
+        dips = seen & (below > max(0.001, 3 * grid.noise))
+        blurred = np.median(below * seen, axis=0).max() > 0.0004 + 0.8 * grid.noise
+        return bool(
+            blurred
+            or dips.any(1).mean() > 0.35
+            or ((dips | ~seen)[:, :3].any(1).mean() > 0.92 and self.floor.seen.mean() > 0.85)
+        )
+
+    @cached_property
+    def reaches(self) -> Array:
+        """How far from each edge point the ground first stands half as high as the walls."""
+        grid, level = self.walls.grid, self.half_height
+        return _reaches(grid.smooth, grid.to_cells(self.xy), self.normals, level, FARTHEST_WALL / grid.cell) * grid.cell
+
+    @cached_property
+    def open(self) -> Array:
+        """The edge points from which the pocket stands well off."""
+        if self.painted:
+            return np.zeros(len(self.xy), bool)
+        further = np.where(np.isnan(self.fit.residuals), self.reaches > self.gaps + 0.001, self.fit.residuals > 0)
+        further &= ~self.touching
+        # A long stretch that stands only a little off is no notch, but another shape.
+        runs = np.cumsum(~further)
+        runs[runs == runs[-1]] = runs[0] if further[0] and further[-1] else runs[-1]
+        lengths, deepest = np.bincount(runs, further) * self.shape.spacing, np.zeros(runs.max() + 1)
+        np.maximum.at(deepest, runs[further], (self.reaches - self.gaps)[further])
+        return further & (self.shape.recessed | ((deepest > SHALLOWEST_NOTCH) | (lengths < 2 * SHALLOWEST_NOTCH))[runs])
+
+    @cached_property
+    def blocked(self) -> Array:
+        """The edge points that would land on the kit, well beyond its walls."""
+        inside = self.xy - self.normals * (0.4 * self.walls.grid.smear + self.points[:, -1:])
+        landing = self.walls.under(inside)[0] > self.half_height
+        return landing & ~(self.fit.residuals > -3 * self.fit.sigmas) & ~self.overhanging & (not self.painted)
+
+    @cached_property
+    def overhanging(self) -> Array:
+        """The edge points that may stay above the rim: a moulded pocket has no room for a tail or a brim up there."""
+        shape, depth = self.shape, self.rim - quantile(self.partners.foot, 0.1)
+        high = (shape.edges.top - shape.base > depth) & (shape.form in (Form.FREE, Form.LEANING))
+        return high & np.where(
+            np.isnan(self.fit.residuals), self.reaches <= self.gaps, self.fit.residuals < -2 * self.fit.sigmas
+        )
+
+    @cached_property
+    def half_height(self) -> float:
+        return (self.rim + quantile(self.partners.foot, 0.5)) / 2
+
+    @cached_property
+    def misfit(self) -> float:
+        """In sigmas, where the pocket follows the part."""
+        counted = self.blocked | (~self.open & ~self.overhanging & ~(self.shape.recessed & ~self.touching))
+        # A point without a partner says little if it was vague itself.
+        missing = 1 + np.where(self.blocked, 15, 3) / (1 + (self.points[:, -1] / 0.0015) ** 2)
+        squares = np.where(
+            np.isnan(self.fit.residuals), missing, np.minimum((self.fit.residuals / self.fit.sigmas) ** 2, 12)
+        )
+        return float(np.sqrt(squares[counted].mean())) if counted.any() else np.inf
+
+    @cached_property
+    def is_nest(self) -> bool:
+        """Posts or brackets on an open plate, rather than a pocket."""
+        far = self.open & (self.walls.may_nest | (self.reaches > DEEPEST_NOTCH))
+        return bool(np.mean(far[self.shape.loops == 0]) > MOST_OPEN * (0.6 if self.walls.may_nest else 1))
+
+    @cached_property
+    def support(self) -> float:
+        """The fit's, without the cost of the walls that a nest or a simplified pocket is not expected to have."""
+        excused = self.open & (self.shape.recessed | self.is_nest)
+        return self.fit.support - (
+            excused.sum() + 0.7 * self.overhanging.sum()
+        ) * self.shape.spacing / STRETCH_LENGTH * np.log(STRAYS)
+
+    def is_other_shape(self) -> bool:
+        if self.overhanging.mean() > MOST_OVERHANG:  # That much is likelier a neighbour that it touches.
+            return True
+        notched = 0.0 if self.is_nest else float(np.mean((self.open & ~self.shape.recessed) | self.overhanging))
+        needed = PAINT_SUPPORT if self.painted else LEAST_SUPPORT + NOTCH_SUPPORT * notched
+        return (
+            self.support < needed
+            or self.misfit > WORST_MISFIT
+            or (is_upright(self.shape) and self.blocked.mean() > MOST_BLOCKED)
+        )
+
+    def is_held(self) -> bool:
+        shape, touching = self.shape, self.touching
+        stops = (
+            np.maximum(self.normals[touching][self.partners.sigmas[:, MIDDLE] < VAGUE_WALL] @ _AROUND, 0).sum(0)
+            * shape.spacing
+        )
+        if stops.min() < max(0.004, 0.08 * shape.radius):
+            return False
+        (x, y), (nx, ny) = (self.xy - self.xy[touching].mean(0))[touching].T, self.normals[touching].T
+        if self.is_nest and not shape.is_round and np.square(x * ny - y * nx).mean() < 0.004**2:
+            return False  # It could swing round, into its neighbours.
+        if max((touching[shape.loops == n].mean() for n in range(1, shape.loops[-1] + 1)), default=0) > 0.8:
+            return True
+        if self.is_nest:
+            contacts = np.sum(touching & ~np.roll(touching, 1) & ~np.roll(touching, 2))
+            return bool(
+                is_upright(shape)
+                and (touching.mean() > LEAST_CONTACT or (contacts >= LEAST_PINS and not shape.is_round))
+            )
+        notches = self.open & ~shape.recessed
+        # A channel goes right through a pocket. One long limb is part of a pocket for something else.
+        far = notches & (self.reaches > DEEPEST_NOTCH + self.gaps)
+        lopsided = far.sum() * shape.spacing > 0.008 and np.linalg.norm(self.normals[far].mean(0)) > 0.6
+        return bool(notches.sum() < MOST_OPEN * (~shape.recessed).sum() and not lopsided)
+
+    def room(self, taught: bool = False) -> Room:
+        """A `taught` part is known to go in, so only its pose is in doubt."""
+        near = self.touching | (~self.open & (self.shape.loops == 0))
+        if self.painted:  # Nothing jams on paint, so a mark that is no wider than its part allows a few pixels.
+            gaps = np.maximum(self.gaps, 2.2 * min(view.heightmap.cell for view in self.walls.grid.views))
+        else:  # On a sloping wall it may be a little off and still rest low enough.
+            slope = self.taper / 0.4 / max(self.rim - quantile(self.partners.foot, 0.5), self.walls.grid.least_step)
+            gaps = np.maximum(self.gaps - self.taper, 0 if taught else -np.inf) + REST_TOLERANCE * min(slope, 1.0)
+        if taught and not is_upright(self.shape):
+            return Room((self.xy - self.xy.mean(0))[near], self.normals[near], gaps[near])
+        # Where the wall comes nearer than any error explains, the pocket really is tighter.
+        residuals = np.minimum(
+            along_edge(self.shape, np.where(self.open | self.overhanging, 0, self.fit.residuals), 0.002), 0
+        )
+        tighter = np.minimum(residuals + 2.5 * along_edge(self.shape, self.fit.sigmas, 0.002), self._oversize())
+        return Room((self.xy - self.xy.mean(0))[near], self.normals[near], (gaps + np.minimum(tighter, 0))[near])
+
+    def _oversize(self) -> Array:
+        """A larger look-alike is tightest where it reaches furthest. This is how much, beyond what noise explains."""
+        reach = ((self.xy - self.xy.mean(0)) * self.normals).sum(1)
+        weights = np.where(self.touching, self.fit.sigmas**-2, 0) * self.shape.spacing / STRETCH_LENGTH
+        reach -= np.average(reach, weights=weights)
+        spread = weights @ reach**2 + 0.05**-2
+        return reach * min((weights * reach) @ np.nan_to_num(self.fit.residuals) / spread + 0.7 / np.sqrt(spread), 0.0)
+
+    def covers_a_pocket(self) -> bool:
+        floor = self.floor
+        deeper = floor.seen & (floor.rises < self.finding.level - 1.5 * self.walls.grid.least_step)
+        notch = np.mean(deeper[self.shape.columns[:, 4] < self.walls.grid.smear / 2]) > 0.05
+        if not is_upright(self.shape) or notch or deeper.sum() < LEAST_UNDER * floor.seen.sum():
+            return False
+        return (
+            quantile(floor.rises[deeper], 0.5) > self.walls.base + self.walls.grid.least_step
+        )  # Or else it goes through.
+
+    def tilt(self) -> float:
+        """Of the floor under an upright part, beyond what noise explains."""
+        floor = self.floor
+        clear = floor.seen & (floor.slack < occupancy.LEAST_BUMP) & (np.abs(floor.rises - self.finding.level) < 0.004)
+        if clear.sum() < 12 or self.shape.form is not Form.UPRIGHT:
+            return 0.0
+        xy = floor.xy[clear] - floor.xy[clear].mean(0)
+        slope = np.linalg.solve(xy.T @ xy + 1e-12 * np.eye(2), floor.rises[clear] @ xy)
+        return float(np.arctan(np.hypot(*slope))) * bool(np.abs(xy @ slope).max() > 0.001 + 4 * floor.noise)
+
+
+def examine(seating: Seating, kit: Kit, max_clearance: float, usual: tuple[float, float] | None = None) -> Match:
+    """`usual` is the gap that the kit gives, with its sigma, if that is known."""
+    shape, fit = seating.shape, seating.fit
+    outline = (seating.xy + seating.normals * seating.gaps[:, None])[shape.loops == 0]
+    if seating.touching.sum() < 8 or not seating.is_held() or seating.is_other_shape():
+        slot = Slot(kit, outline, 0.0, 0.0, Occupancy.UNSEEN)
+        return Match(shape, slot, fit, fit.T, 0.0, because(Fault.SHAPE))
+    found, fit = seating.finding, replace(fit, support=seating.support)
+    slot = Slot(kit, outline, seating.rim, found.level, found.occupancy, found.reason)
+    T_seat_part: Pose = rigid(np.eye(3), [0, 0, found.level - shape.base]) @ fit.T
+    if found.occupancy is Occupancy.FILLED:
+        return Match(shape, slot, fit, T_seat_part, 0.0, because(Fault.TOO_SHALLOW))
+    if seating.is_nest and (
+        found.occupancy is not Occupancy.FREE or not seating.walls.may_nest
+    ):  # Any few things surround something.
+        return Match(shape, slot, fit, T_seat_part, 0.0, because(Fault.SHAPE))
+    # More room than the kit gives is likelier a side of the part that did not show, and nothing says which side.
+    room, usual_gap = seating.room(), usual[0] if usual else fit.gap
+    unseen = max(fit.gap - usual_gap, 0.0) * (0.3 if is_upright(shape) else 1.0)
+    room = replace(room, gaps=room.gaps - unseen)
+    scale, hidden = ERRORS[shape.form]
+    shared = (
+        seating.walls.grid.sigma_between(shape.centre, slot.centre),
+        hidden * quantile(seating.points[:, -1], 0.7),
+        unseen / 2,
+    )
+    covariance = planar_covariance(fit, scale * max(seating.misfit, 0.8), float(np.linalg.norm(shared)))
+    risk, sigma = chance_of_jam(room, covariance)
+    clearance = float(room.gaps.min())
+    reason = _mismatch(seating, slot, max_clearance, np.sqrt(covariance[-1, -1])) or found.reason or _doubt(seating)
+    if reason is None and risk > MOST_RISK:
+        reason = because(Fault.TIGHT, max(clearance, 0.0), 2.5 * sigma)
+    if reason is None and seating.covers_a_pocket():
+        reason = because(Fault.COVERS)
+    return Match(shape, slot, fit, T_seat_part, clearance, reason, risk)
+
+
+def seats_alike(walls: Walls, best: Match, other: Fit) -> bool:
+    """Whether the part would seat this other way too, if the best one is right."""
+    shape = best.shape
+    if asymmetry(shape, invert(best.fit.T) @ other.T, 2.0) > 0.85 * (max(best.clearance, 0.0) + 0.5 * walls.grid.noise):
+        return False
+    # Its underside may be the floor as the best way meets it, and the other way must leave room for that.
+    margin = 2.5 * walls.grid.smear if is_upright(shape) else walls.grid.smear - best.fit.gap / 2
+    inner = shape.columns[shape.columns[:, 4] >= min(margin, 0.6 * shape.columns[:, 4].max()), :2]
+    (one, seen), (another, also) = (walls.under(carried(fit.T, inner)) for fit in (best.fit, other))
+    one, another = np.maximum(one, best.slot.seat), np.maximum(another, best.slot.seat)
+    known = seen & also
+    if known.mean() < 0.3:
+        return is_upright(shape)
+    return (
+        quantile(np.abs(one - another)[known], 0.93)
+        < occupancy.LEAST_BUMP + (8 if is_upright(shape) else 1.5) * walls.grid.noise
+    )
+
+
+def _mismatch(seating: Seating, slot: Slot, max_clearance: float, gap_sigma: float) -> Reason | None:
+    gap = seating.fit.gap - seating.taper
+    if gap < -2 * gap_sigma - (0.7 * seating.walls.grid.cell if seating.painted else 0):
+        return because(Fault.TOO_LARGE)
+    if gap > max_clearance + gap_sigma:
+        return because(Fault.TOO_SMALL, gap)
+    if not seating.painted and not seating.is_nest and slot.rim - slot.seat < LEAST_HOLD * seating.shape.height:
+        return because(Fault.TOO_SHALLOW)
+    return None
+
+
+def _doubt(seating: Seating) -> Reason | None:
+    if seating.shape.form is Form.LEANING and seating.is_level:  # In a moulded floor it would be the part's own shape.
+        return because(Fault.TILTED, seating.shape.lean)
+    if (tilt := seating.tilt()) > LEVEL:
+        return because(Fault.TILTED, round(np.degrees(tilt)))
+    # Many things have much the same rounded outline, so such a part needs more support.
+    rounded = seating.shape.form in (Form.FREE, Form.LEANING) and seating.support < ROUNDED_SUPPORT
+    return because(Fault.POOR_FIT) if seating.misfit > POOR_MISFIT or rounded else None
+
+
+@kernel
+def _reaches(heights: Array, cells: Array, normals: Array, level: float, farthest: float) -> Array:
+    reaches = np.zeros(len(cells))
+    for i in range(len(cells)):
+        along = 0.0
+        while (
+            along < farthest
+            and bilinear(heights, cells[i, 0] + along * normals[i, 0], cells[i, 1] + along * normals[i, 1])[0] < level
+        ):
+            along += 1.0
+        reaches[i] = along
+    return reaches

@@ -1,0 +1,38 @@
+"""What the caller asked of a plan."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from snugfit.geometry.poses import Array, apply
+from snugfit.kitting.observation import Observation
+from snugfit.kitting.results import Coordinates
+from snugfit.kitting.sources.bodies import Body
+from snugfit.sensing.heightmap import WORKSPACE_SLACK
+
+
+@dataclass(frozen=True)
+class Settings:
+    cup_diameter: float = 0.008
+    max_clearance: float = 0.004
+    workspace: Array | None = None  # Low and high corners, in the plan's coordinates.
+    pick_from: Array | None = None
+    coordinates: Coordinates = "world"
+
+    def in_source(self, grid: Observation, xy: Array, z: float) -> Array:
+        """Which of (N, 2) places on the table, at one height, lie in `pick_from`."""
+        if self.pick_from is None:
+            return np.zeros(len(xy), bool)
+        return within(self.pick_from, apply(grid.T_frame_table, np.column_stack([xy, np.full(len(xy), z)])))
+
+    def is_source(self, body: Body) -> bool:
+        """Whether most of it lies in `pick_from`, so that nothing goes into it."""
+        return (
+            self.pick_from is not None
+            and self.in_source(body.grid, body.grid.xy(body.mask)[::13], body.base).mean() > 0.8
+        )
+
+
+def within(box: Array, points: Array) -> Array:
+    """A box's floor is often meant to be the table, so points a little below it count."""
+    return np.all((points >= box[0] - [0, 0, WORKSPACE_SLACK]) & (points <= box[1]), axis=1)

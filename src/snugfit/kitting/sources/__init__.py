@@ -1,0 +1,1 @@
+"""Where geometry comes from: loose parts, hollows, painted marks and recipes."""

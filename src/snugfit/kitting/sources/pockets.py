@@ -1,0 +1,209 @@
+"""A kit with no recipe. Each part looks for its own place among the walls and marks that the frame shows."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from snugfit.geometry.poses import Array, lifted, shifted
+from snugfit.geometry.raster import grown, quantile, shrunk
+from snugfit.kitting import consensus, gauge
+from snugfit.kitting.edges import HIGH, MIDDLE, Edges, find_steps
+from snugfit.kitting.faults import Fault, because
+from snugfit.kitting.model import Form, Match, Occupancy, Shape, Slot
+from snugfit.kitting.propose.sweep import Target, Template, find_places, poses_at
+from snugfit.kitting.refine import Fit, Prior, refine
+from snugfit.kitting.seating import Seating, examine, seats_alike
+from snugfit.kitting.sources.bodies import Body
+from snugfit.kitting.sources.hollows import Hollow
+from snugfit.kitting.sources.marks import find_marks
+from snugfit.kitting.verify import carried, choose, distinct, is_upright
+from snugfit.kitting.walls import Walls, with_draft_in_shadow
+
+SWEEP_CELL = 0.0025
+USUAL_GAP = 0.002
+STRETCH = 0.0004  # One sigma of how much wider the gap may be one way than the other.
+LEAST_SCORE, LEAST_SHARE = 0.2, 0.62  # Of a full match in the sweep, and of the shape's best.
+LEAST_NEST_SCORE = 0.1
+FIRST_TURNS, MOST_TURNS = 3, 8
+FEW_TIGHT = 0.04  # A fit with little support may be in an open nest, if walls cut into no more of it than this.
+LARGEST_FIXTURE = 0.105**2
+BARE = 0.03  # A face of which hollows take no more than this share may be painted.
+CUT_KIT = "a kit runs out of the view or the workspace, or is partly hidden, so it may have more pockets"
+
+
+@dataclass(eq=False)
+class SeenKit:
+    body: Body
+    hollows: list[Hollow]
+    burden: list[Body]  # What stands on it.
+    max_clearance: float
+    reach: float = 0.0  # Of the largest shape that it will be asked about.
+    gap: tuple[float, float] | None = field(default=None, init=False)  # That its pockets share, and one sigma of that.
+    _targets: dict[int, Target] = field(default_factory=dict, init=False)
+
+    @property
+    def hollow_share(self) -> float:
+        return sum(hollow.area for hollow in self.hollows) / self.body.area
+
+    @cached_property
+    def painted(self) -> tuple[list[Hollow], Edges]:
+        body = self.body
+        if not body.grid.has_intensity or body.sunken or self.hollow_share > BARE:
+            return [], Edges.joined([])
+        found = [find_marks(body, face) for face in body.faces]
+        marks = [mark for marks, _ in found for mark in marks]
+        return marks, Edges.joined([edges for _, edges in found])
+
+    @property
+    def pockets(self) -> list[Hollow]:
+        return self.hollows + self.painted[0]
+
+    @property
+    def areas(self) -> list[float]:
+        return [pocket.area for pocket in self.pockets]
+
+    @property
+    def extent(self) -> Array:
+        return self.body.grid.xy(self.body.whole)
+
+    @cached_property
+    def walls(self) -> Walls:
+        grid, body = self.body.grid, self.body
+        inside = grown(body.mask, 4) if body.sunken else shrunk(body.whole, grid.smear / grid.cell)
+        for other in (other for other in self.burden if other.area > LARGEST_FIXTURE):  # A kit in a tote has its own.
+            inside &= (
+                other.grid.redrawn(
+                    grown(other.whole, 3).view(np.uint8), np.eye(3), grid.origin, inside.shape, grid.cell
+                )
+                == 0
+            )
+        steps = find_steps(grid, inside) if self.hollows or self.burden or body.sunken else Edges.joined([])
+        steps = with_draft_in_shadow(grid, gauge.measure(grid.views, steps)[0])
+        edges = Edges.joined([steps, self.painted[1]])
+        return Walls(
+            grid, edges, np.arange(len(edges)) >= len(steps), body.base, bool(self.burden) and self.hollow_share < BARE
+        )
+
+    def target(self, shape: Shape) -> Target:
+        level = MIDDLE if is_upright(shape) else HIGH
+        if level not in self._targets:
+            self._targets[level] = Target.of(
+                self.walls.edges.at(level, -1), SWEEP_CELL, self.reach + 2 * self.max_clearance
+            )
+        return self._targets[level]
+
+    def may_take(self, shape: Shape) -> bool:
+        own = shape.body is self.body or shape.body.carrier is self.body
+        return (
+            not own and shape.radius <= self.reach and shape.area < self.body.area * (1 if self.body.sunken else 0.75)
+        )
+
+    def matches(self, shape: Shape) -> list[Match]:
+        if not self.may_take(shape) or len(self.walls.edges) < 8:
+            return []
+        found = self._matches(shape)
+        if any(match.belongs for match in found) or shape.envelope is None:
+            return found
+        return [replace(match, shape=shape) for match in self._matches(shape.envelope)]
+
+    def settle(self, shape: Shape, like: Match, starts: Array | None = None) -> Match:
+        match = self._settled(shape, like, starts)
+        return (
+            match
+            if match.belongs or shape.envelope is None
+            else replace(self._settled(shape.envelope, like, starts), shape=shape)
+        )
+
+    def _matches(self, shape: Shape) -> list[Match]:
+        template, term, found = self._template(shape), self.walls.term(shape), []
+        for place in find_places(
+            template, self.target(shape), LEAST_SCORE if self.pockets else LEAST_NEST_SCORE, LEAST_SHARE
+        ):
+            fits = refine(
+                poses_at(template, self.target(shape), place, FIRST_TURNS),
+                term,
+                Prior(USUAL_GAP, stretch=_stretch(shape)),
+            )
+            if fits and (fits[0].support > 0 or (self.walls.may_nest and _is_clear(fits[0]))):
+                found.append(examine(Seating(shape, self.walls, term.points, fits[0]), self, self.max_clearance))
+        return found
+
+    def _settled(self, shape: Shape, like: Match, starts: Array | None) -> Match:
+        gap, sigma = self.gap or (like.fit.gap, Prior.gap_sigma)
+        slot, term = like.slot, self.walls.term(shape, like.slot.rim - like.slot.seat)
+        prior = Prior(gap, sigma, _stretch(shape))
+        if starts is None:
+            place = carried(like.fit.T, like.shape.centre)
+            own = [like.fit.T] * (shape is like.shape)
+            fits = refine([*own, *poses_at(self._template(shape), self.target(shape), place, MOST_TURNS)], term, prior)
+            unturned = refine(
+                [lifted(shifted(place - shape.centre))] * shape.is_round,
+                term,
+                Prior(gap, sigma, _stretch(shape), turn=1e-7),
+            )
+            fits = distinct(shape, fits) + [fit for fit in unturned if fits and fit.support > 0.5 * fits[0].support]
+        else:
+            fits = refine(starts, term, prior)[:1]
+        if not fits:
+            return Match(shape, slot, like.fit, like.T_seat_part, 0.0, because(Fault.SHAPE))
+
+        def judged(fit: Fit) -> Match:
+            return examine(Seating(shape, self.walls, term.points, fit), self, self.max_clearance, self.gap)
+
+        return choose(shape, fits, judged, lambda best, other: seats_alike(self.walls, best, other))
+
+    def reconcile(self, matches: list[Match]) -> tuple[list[Slot], list[Match]]:
+        slots, matches, self.gap = consensus.reconcile(matches, self.body.grid.noise)
+        unexplained = [each for each in self.pockets if not each.is_explained(_covered(each, slots))]
+        for hollow in unexplained:
+            reason = because(Fault.CUT) if hollow.cut else None if hollow.seen else because(Fault.UNSEEN)
+            slots.append(
+                Slot(
+                    self,
+                    hollow.outline,
+                    hollow.rim,
+                    hollow.floor,
+                    Occupancy.UNSEEN if reason else Occupancy.FREE,
+                    reason,
+                )
+            )
+        return consensus.in_order(
+            [slot for slot in slots if slot.occupancy is not Occupancy.FILLED], self.body
+        ), matches
+
+    def doubt(self, slots: list[Slot]) -> str | None:
+        if self.body.cut or self.body.sunken:
+            return CUT_KIT
+        smallest = min((slot.area for slot in slots), default=0.0)
+        bare = [other for other in self.burden if not any(_is_at(other, slot) for slot in slots)]
+        if not self.pockets and any(other.area < smallest / 2 for other in bare):
+            return "something like a post stands free on the kit, and no part was found for it"
+        return None
+
+    def _template(self, shape: Shape) -> Template:
+        return Template.of(shape.edges.at(MIDDLE), shape.centre, min(USUAL_GAP, self.max_clearance))
+
+
+def _is_clear(fit: Fit) -> bool:
+    return bool(np.mean(fit.residuals < -3 * fit.sigmas) < FEW_TIGHT)
+
+
+def _is_at(fixture: Body, slot: Slot) -> bool:
+    apart = np.linalg.norm(slot.outline - fixture.centre, axis=1).min()
+    return bool(slot.holds(fixture.centre[None])[0] or apart < np.sqrt(fixture.area))
+
+
+def _stretch(shape: Shape) -> float:
+    """A vee is much wider at its rim than the shaft in it, but no longer."""
+    return STRETCH * (2.5 if shape.form is Form.ROLLED else 1)
+
+
+def _covered(hollow: Hollow, slots: list[Slot]) -> Array:
+    xy, covered = hollow.core[:, :2], np.zeros(len(hollow.core), bool)
+    (left, low), (right, high) = xy.min(0).tolist(), xy.max(0).tolist()
+    for slot in slots:
+        (x, y), radius = slot.centre.tolist(), slot.radius
+        if left - radius < x < right + radius and low - radius < y < high + radius:
+            covered |= slot.holds(xy)
+    return covered
