@@ -11,7 +11,6 @@ class Fault(StrEnum):
     TOO_SMALL = "too_small"
     OTHER_SIZE = "other_size"
     OTHER_DEPTH = "other_depth"
-    NOT_HELD = "not_held"
     TOO_SHALLOW = "too_shallow"
     OTHER_TOP = "other_top"
     OTHER_THICKNESS = "other_thickness"
@@ -25,7 +24,6 @@ class Fault(StrEnum):
     WHICH_PART = "which_part"
     WHICH_DEPTH = "which_depth"
     TILTED = "tilted"
-    TOUCHING = "touching"
     MAY_BE_SEATED = "may_be_seated"
     BASE_HIDDEN = "base_hidden"
     NEEDS_INTENSITY = "needs_intensity"
@@ -56,7 +54,6 @@ _SENTENCES = {
     Fault.TOO_SMALL: "it would rattle, with {0} all round: raise max_clearance if that is meant",
     Fault.OTHER_SIZE: "it would have {0} all round where this kit gives {1}, so that pocket is for another size",
     Fault.OTHER_DEPTH: "the pocket of its shape has the depth for a part of another height",
-    Fault.NOT_HELD: "no pocket holds it on all sides",
     Fault.TOO_SHALLOW: "the pocket of its shape is too shallow for it, and may hold a part already",
     Fault.OTHER_TOP: "its top differs in shape from the taught part's",
     Fault.OTHER_THICKNESS: "it is {0} {1} than the taught part",
@@ -69,7 +66,6 @@ _SENTENCES = {
     Fault.WHICH_PART: "parts that differ from above fit this pocket alike, and one may be upside down: teach the kit",
     Fault.WHICH_DEPTH: "pockets of its shape differ in depth, and nothing says which is its own: teach the kit",
     Fault.TILTED: "it or the pocket is tilted by about {0} degrees, and that is not known exactly: lay it flat",
-    Fault.TOUCHING: "it touches something that may be more of the same part: move them apart",
     Fault.MAY_BE_SEATED: "what it stands on may be a full kit: give pick_from if it is meant to be taken",
     Fault.BASE_HIDDEN: "it sits in a tray whose floor does not show: empty one pocket, or teach the kit",
     Fault.NEEDS_INTENSITY: "its print or shade says where it goes: give an intensity image",

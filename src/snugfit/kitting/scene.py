@@ -19,6 +19,7 @@ from snugfit.kitting.twins import twins_of
 
 LEAST_KIT = 0.035**2
 SURELY_KIT = 0.105**2  # A smaller thing with a hollow that nothing fits is likelier a ring or a cup.
+LEAST_ROOM = 0.0005
 DEEPEST_SPLIT = 5
 
 
@@ -129,12 +130,8 @@ def _taken_apart(blob: Shape, kits: Sequence[Kit], depth: int) -> dict[Shape, li
 
 def _fills(match: Match) -> bool:
     """Whether a piece takes up a whole pocket, and not just one limb of it."""
-    areas = match.slot.kit.areas
-    return (
-        match.belongs
-        and match.clearance > 0.0005 * (match.slot.number is None) - 1e-9
-        and any(0.8 < match.slot.area / area < 1.3 for area in areas)
-    )
+    roomy = match.slot.number is not None or match.clearance > LEAST_ROOM
+    return match.belongs and roomy and any(0.8 < match.slot.area / area < 1.3 for area in match.slot.kit.areas)
 
 
 def _belongs(shape: Shape, matches: list[Match]) -> bool:

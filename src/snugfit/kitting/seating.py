@@ -6,23 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from snugfit.geometry.jit import kernel
-from snugfit.geometry.poses import Array, Pose, invert, rigid
+from snugfit.geometry.poses import Array
 from snugfit.geometry.raster import bilinear, quantile
 from snugfit.kitting import occupancy
 from snugfit.kitting.edges import LOW, MIDDLE, Edges
-from snugfit.kitting.faults import Fault, Reason, because
-from snugfit.kitting.model import Form, Kit, Match, Occupancy, Shape, Slot
+from snugfit.kitting.model import Form, Occupancy, Shape
 from snugfit.kitting.occupancy import Finding, Floor
 from snugfit.kitting.refine import STRAYS, STRETCH_LENGTH, Fit
 from snugfit.kitting.verify import (
-    MOST_RISK,
     Room,
     along_edge,
-    asymmetry,
     carried,
-    chance_of_jam,
     is_upright,
-    planar_covariance,
 )
 from snugfit.kitting.walls import LEAST_SIGMA, Walls
 
@@ -30,7 +25,6 @@ WORST_MISFIT, POOR_MISFIT = 2.0, 1.5  # Sigmas. True matches lie near 1.
 LEAST_SUPPORT = 5.0
 PAINT_SUPPORT = 12.0  # Print is everywhere, and pockets are not.
 NOTCH_SUPPORT = 28.0  # More is needed for each share of an outline that is put down to notches or overhangs.
-ROUNDED_SUPPORT = 17.0
 MOST_OVERHANG = 0.28
 MOST_BLOCKED = 0.08
 MOST_OPEN = 0.45  # Of an outline, the share from which the walls may stand well off, as at finger notches.
@@ -41,12 +35,7 @@ WIDE_GAP = 0.003
 FARTHEST_WALL = 0.03
 LEAST_CONTACT = 0.22  # Of the outline of a part in an open nest.
 LEAST_PINS = 5  # Four unknowns can be made to suit any four.
-LEAST_HOLD = 0.18  # Of its height, a part must sink into its pocket.
 LEAST_UNDER = 0.16  # A hollow in the floor that takes this share of it may be a pocket itself.
-LEVEL = np.radians(4.5)
-# For each form: the scale of the solver's sigmas that makes the risks true, and the share of the sigma of the part's
-# edge that a whole side of it has in common, since it goes on unseen.
-ERRORS = {Form.UPRIGHT: (0.75, 0.0), Form.ROLLED: (0.75, 0.15), Form.LEANING: (1.0, 0.5), Form.FREE: (1.0, 0.5)}
 
 _AROUND = np.array([np.cos(np.arange(12) * np.pi / 6), np.sin(np.arange(12) * np.pi / 6)])
 
@@ -334,83 +323,6 @@ class Seating:
         xy = floor.xy[clear] - floor.xy[clear].mean(0)
         slope = np.linalg.solve(xy.T @ xy + 1e-12 * np.eye(2), floor.rises[clear] @ xy)
         return float(np.arctan(np.hypot(*slope))) * bool(np.abs(xy @ slope).max() > 0.001 + 4 * floor.noise)
-
-
-def examine(seating: Seating, kit: Kit, max_clearance: float, usual: tuple[float, float] | None = None) -> Match:
-    """`usual` is the gap that the kit gives, with its sigma, if that is known."""
-    shape, fit = seating.shape, seating.fit
-    outline = (seating.xy + seating.normals * seating.gaps[:, None])[shape.loops == 0]
-    if seating.touching.sum() < 8 or not seating.is_held() or seating.is_other_shape():
-        slot = Slot(kit, outline, 0.0, 0.0, Occupancy.UNSEEN)
-        return Match(shape, slot, fit, fit.T, 0.0, because(Fault.SHAPE))
-    found, fit = seating.finding, replace(fit, support=seating.support)
-    slot = Slot(kit, outline, seating.rim, found.level, found.occupancy, found.reason)
-    T_seat_part: Pose = rigid(np.eye(3), [0, 0, found.level - shape.base]) @ fit.T
-    if found.occupancy is Occupancy.FILLED:
-        return Match(shape, slot, fit, T_seat_part, 0.0, because(Fault.TOO_SHALLOW))
-    if seating.is_nest and (
-        found.occupancy is not Occupancy.FREE or not seating.walls.may_nest
-    ):  # Any few things surround something.
-        return Match(shape, slot, fit, T_seat_part, 0.0, because(Fault.SHAPE))
-    # More room than the kit gives is likelier a side of the part that did not show, and nothing says which side.
-    room, usual_gap = seating.room(), usual[0] if usual else fit.gap
-    unseen = max(fit.gap - usual_gap, 0.0) * (0.3 if is_upright(shape) else 1.0)
-    room = replace(room, gaps=room.gaps - unseen)
-    scale, hidden = ERRORS[shape.form]
-    shared = (
-        seating.walls.grid.sigma_between(shape.centre, slot.centre),
-        hidden * quantile(seating.points[:, -1], 0.7),
-        unseen / 2,
-    )
-    covariance = planar_covariance(fit, scale * max(seating.misfit, 0.8), float(np.linalg.norm(shared)))
-    risk, sigma = chance_of_jam(room, covariance)
-    clearance = float(room.gaps.min())
-    reason = _mismatch(seating, slot, max_clearance, np.sqrt(covariance[-1, -1])) or found.reason or _doubt(seating)
-    if reason is None and risk > MOST_RISK:
-        reason = because(Fault.TIGHT, max(clearance, 0.0), 2.5 * sigma)
-    if reason is None and seating.covers_a_pocket():
-        reason = because(Fault.COVERS)
-    return Match(shape, slot, fit, T_seat_part, clearance, reason, risk)
-
-
-def seats_alike(walls: Walls, best: Match, other: Fit) -> bool:
-    """Whether the part would seat this other way too, if the best one is right."""
-    shape = best.shape
-    if asymmetry(shape, invert(best.fit.T) @ other.T, 2.0) > 0.85 * (max(best.clearance, 0.0) + 0.5 * walls.grid.noise):
-        return False
-    # Its underside may be the floor as the best way meets it, and the other way must leave room for that.
-    margin = 2.5 * walls.grid.smear if is_upright(shape) else walls.grid.smear - best.fit.gap / 2
-    inner = shape.columns[shape.columns[:, 4] >= min(margin, 0.6 * shape.columns[:, 4].max()), :2]
-    (one, seen), (another, also) = (walls.under(carried(fit.T, inner)) for fit in (best.fit, other))
-    one, another = np.maximum(one, best.slot.seat), np.maximum(another, best.slot.seat)
-    known = seen & also
-    if known.mean() < 0.3:
-        return is_upright(shape)
-    return (
-        quantile(np.abs(one - another)[known], 0.93)
-        < occupancy.LEAST_BUMP + (8 if is_upright(shape) else 1.5) * walls.grid.noise
-    )
-
-
-def _mismatch(seating: Seating, slot: Slot, max_clearance: float, gap_sigma: float) -> Reason | None:
-    gap = seating.fit.gap - seating.taper
-    if gap < -2 * gap_sigma - (0.7 * seating.walls.grid.cell if seating.painted else 0):
-        return because(Fault.TOO_LARGE)
-    if gap > max_clearance + gap_sigma:
-        return because(Fault.TOO_SMALL, gap)
-    if not seating.painted and not seating.is_nest and slot.rim - slot.seat < LEAST_HOLD * seating.shape.height:
-        return because(Fault.TOO_SHALLOW)
-    return None
-
-
-def _doubt(seating: Seating) -> Reason | None:
-    if seating.shape.form is Form.LEANING and seating.is_level:  # In a moulded floor it would be the part's own shape.
-        return because(Fault.TILTED, seating.shape.lean)
-    if (tilt := seating.tilt()) > LEVEL:
-        return because(Fault.TILTED, round(np.degrees(tilt)))
-    # Many things have much the same rounded outline, so such a part needs more support.
-    rounded = seating.shape.form in (Form.FREE, Form.LEANING) and seating.support < ROUNDED_SUPPORT
-    return because(Fault.POOR_FIT) if seating.misfit > POOR_MISFIT or rounded else None
 
 
 @kernel

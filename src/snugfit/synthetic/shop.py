@@ -3,9 +3,10 @@
 Pockets follow their parts' undersides, so a bore gets a post and a shaft a groove.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,10 +14,13 @@ import shapely
 
 from snugfit.geometry.poses import Array, Pose, apply, frame_about, invert, lifted, planar, rigid
 from snugfit.geometry.raster import disc, sample
+from snugfit.sensing.frame import Frame
 from snugfit.synthetic.blocks import moved
+from snugfit.synthetic.cameras import random_camera, random_sensor
 from snugfit.synthetic.cup import seal
 from snugfit.synthetic.mesh import Mesh, grid_faces, grid_nodes, join, table
 from snugfit.synthetic.outlines import alike
+from snugfit.synthetic.render import render
 from snugfit.synthetic.solids import RELIEF_CELL, Solid
 from snugfit.synthetic.stock import PART_KINDS, random_part
 from snugfit.synthetic.world import NoRoomError, free_pose
@@ -93,6 +97,16 @@ def random_shop(rng: Rng, clearance: float, solids: Sequence[Solid] = (), style:
             return _laid_out(rng, *_kit(rng, chosen, clearance, style or str(rng.choice(STYLES))))
         except NoRoomError:
             continue
+
+
+def try_plan(plan: Callable[[Frame], Any], kind: str, seed: Sequence[int]) -> list[str]:
+    """For each loose part of a random shop under a random camera: the outcome of its step, or "left"."""
+    rng = np.random.default_rng(seed)
+    sensor = random_sensor(rng, kind, FIELD)
+    shop = random_shop(rng, min(sensor.clearance, 0.003))
+    steps = plan(render(shop, sensor, random_camera(rng, sensor), rng)).steps
+    outcomes = [shop.outcome(step.pick, step.approach, step.motion) for step in steps]
+    return outcomes + ["left"] * (len(shop.loose) - len(steps))
 
 
 def _kit(rng: Rng, solids: list[Solid], clearance: float, style: str) -> tuple[Array, list[Seat]]:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from snugfit.geometry.jit import kernel
 from snugfit.geometry.poses import Array
+from snugfit.geometry.raster import sample
 from snugfit.kitting.edges import SIGMA, X, Y
 from snugfit.kitting.model import Form, Shape
 
@@ -33,7 +35,7 @@ def find_grip(shape: Shape, cup_diameter: float) -> Grip | None:
     off_centre = np.linalg.norm(xy - np.average(columns[:, :2], 0, np.maximum(columns[:, 3], 1e-4)), axis=1)
     few = np.append(np.arange(0, len(xy), 1 + len(xy) // SPOTS), off_centre.argmin())
     xy, off_centre = xy[few], off_centre[few] / shape.radius
-    margin = _margins(xy, shape.silhouette) - radius
+    margin = np.minimum(_margins(xy, shape.silhouette), _way_to_recess(shape, xy)) - radius
     # On a curved or stepped top, blur hides what is narrower than itself, and so more of it must look smooth.
     plain = shape.form is Form.UPRIGHT and shape.mean_top > shape.height - grid.least_step
     reach = radius + (0.3 * grid.cell if plain else 0.45 * grid.smear)
@@ -68,6 +70,19 @@ def find_grip(shape: Shape, cup_diameter: float) -> Grip | None:
     best = np.where(seals, cost, np.inf).argmin()
     normal = np.array([0.0, 0, 1]) if shape.form is Form.UPRIGHT else np.array([-dx[best], -dy[best], grid.cell])
     return Grip(np.append(xy[best], height[best]), normal / np.linalg.norm(normal))
+
+
+def _way_to_recess(shape: Shape, xy: Array) -> Array:
+    """Or to a step. Its wall shows as a steep slope, or hides a patch that is larger than a speck."""
+    grid = shape.grid
+    low, high = grid.to_cells(np.array([shape.outline.min(0), shape.outline.max(0)])).clip(0).astype(int)
+    box = np.s_[low[1] : high[1] + 2, low[0] : high[0] + 2]
+    inner = cv2.distanceTransform(np.pad(shape.mask[box], 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    hidden = cv2.morphologyEx((~grid.seen[box]).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))) > 0
+    steep = np.hypot(*np.gradient(grid.heights[box])) > 1.5 * grid.cell + 2 * grid.noise
+    walls = (hidden | steep) & (inner > 2 + 1.5 * grid.smear / grid.cell)
+    way = cv2.distanceTransform((~walls).view(np.uint8), cv2.DIST_L2, 5)
+    return (sample(way, grid.to_cells(xy) - low) - 1.5) * grid.cell
 
 
 def _is_one_shade(shape: Shape, xy: Array, heights: Array, radius: float) -> Array:

@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from snugfit.geometry.poses import Array, lifted, shifted
-from snugfit.geometry.raster import grown, quantile, shrunk
+from snugfit.geometry.raster import grown, shrunk
 from snugfit.kitting import consensus, gauge
 from snugfit.kitting.edges import HIGH, MIDDLE, Edges, find_steps
+from snugfit.kitting.examination import examine, recognise, seats_alike
 from snugfit.kitting.faults import Fault, because
 from snugfit.kitting.model import Form, Match, Occupancy, Shape, Slot
 from snugfit.kitting.propose.sweep import Target, Template, find_places, poses_at
 from snugfit.kitting.refine import Fit, Prior, refine
-from snugfit.kitting.seating import Seating, examine, seats_alike
+from snugfit.kitting.seating import Seating
 from snugfit.kitting.sources.bodies import Body
 from snugfit.kitting.sources.hollows import Hollow
 from snugfit.kitting.sources.marks import find_marks
@@ -126,7 +127,7 @@ class SeenKit:
                 Prior(USUAL_GAP, stretch=_stretch(shape)),
             )
             if fits and (fits[0].support > 0 or (self.walls.may_nest and _is_clear(fits[0]))):
-                found.append(examine(Seating(shape, self.walls, term.points, fits[0]), self, self.max_clearance))
+                found.append(recognise(Seating(shape, self.walls, term.points, fits[0]), self, self.max_clearance))
         return found
 
     def _settled(self, shape: Shape, like: Match, starts: Array | None) -> Match:
@@ -149,7 +150,9 @@ class SeenKit:
             return Match(shape, slot, like.fit, like.T_seat_part, 0.0, because(Fault.SHAPE))
 
         def judged(fit: Fit) -> Match:
-            return examine(Seating(shape, self.walls, term.points, fit), self, self.max_clearance, self.gap)
+            return examine(
+                Seating(shape, self.walls, term.points, fit), self, self.max_clearance, gap if self.gap else None
+            )
 
         return choose(shape, fits, judged, lambda best, other: seats_alike(self.walls, best, other))
 

@@ -11,6 +11,7 @@ from snugfit.geometry.raster import grown, pieces, quantile, shrunk
 from snugfit.kitting import gauge
 from snugfit.kitting.contents import OTHER_SHADE, WORST_EDGE, WORST_HEIGHTS, Found, Lesson, lessons_of
 from snugfit.kitting.edges import SIGMA, Z, find_steps, plain_sigma
+from snugfit.kitting.examination import seats_alike
 from snugfit.kitting.faults import Fault, Reason, because
 from snugfit.kitting.model import Form, Match, Occupancy, Shape, Slot
 from snugfit.kitting.observation import Observation
@@ -18,7 +19,7 @@ from snugfit.kitting.portrait import Portrait, edge_misfit, level_prior, tilt_of
 from snugfit.kitting.recipe import Recipe
 from snugfit.kitting.refine import FREE, NO_SURFACE, EdgeTerm, Fit, Prior, refine
 from snugfit.kitting.relief import Relief
-from snugfit.kitting.seating import POOR_MISFIT, REST_TOLERANCE, Seating, seats_alike
+from snugfit.kitting.seating import POOR_MISFIT, REST_TOLERANCE, Seating
 from snugfit.kitting.sources.bodies import LEAST_AREA, Body
 from snugfit.kitting.verify import MOST_RISK, Room, chance_of_jam, choose, distinct, planar_covariance
 from snugfit.kitting.walls import Walls
@@ -145,12 +146,15 @@ class TaughtKit:
         if walled and not tilted and seating.is_held() and seating.misfit < POOR_MISFIT * (1 if upright else 1.3):
             final, room, sigma = centred, seating.room(taught=True), 0.0
         else:
-            final, sigma = fit, (edge_misfit(fit) ** 2 if tilted and not taught.is_flat else 0.4) * plain_sigma(self.observation)
+            final, sigma = (
+                fit,
+                (edge_misfit(fit) ** 2 if tilted and not taught.is_flat else 0.4) * plain_sigma(self.observation),
+            )
             gap = seating.room(taught=True).gaps.mean() if walled else LOOSE
             room = Room(seating.xy - seating.xy.mean(0), seating.normals, np.full(len(seating.xy), gap))
         if not upright and (usual := _usual_clearance(self.recipe)):  # More room may be a side that did not show.
             room = replace(room, gaps=np.minimum(room.gaps, usual))
-        scale = 0.8 if upright and not tilted else max(final.height_misfit, 1.0)
+        scale = 0.8 if taught.is_flat or (upright and not tilted) else max(final.height_misfit, 1.0)
         risk, error = chance_of_jam(
             room,
             planar_covariance(final, scale, np.hypot(sigma, self.observation.sigma_between(shape.centre, slot.centre))),
