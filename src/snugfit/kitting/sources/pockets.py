@@ -18,10 +18,12 @@ from snugfit.kitting.seating import Seating
 from snugfit.kitting.sources.bodies import Body
 from snugfit.kitting.sources.hollows import Hollow
 from snugfit.kitting.sources.marks import find_marks
-from snugfit.kitting.verify import carried, choose, distinct, is_upright
+from snugfit.kitting.verify import carried, choose, distinct, needs_no_turn, is_upright
 from snugfit.kitting.walls import Walls, with_draft_in_shadow
 
 SWEEP_CELL = 0.0025
+SHARP = 0.0006  # The most blur under which the lean of a part's sides shows.
+MOULDED_SUPPORT = 8.0
 USUAL_GAP = 0.002
 STRETCH = 0.0004  # One sigma of how much wider the gap may be one way than the other.
 LEAST_SCORE, LEAST_SHARE = 0.2, 0.62  # Of a full match in the sweep, and of the shape's best.
@@ -41,6 +43,7 @@ class SeenKit:
     max_clearance: float
     reach: float = 0.0  # Of the largest shape that it will be asked about.
     gap: tuple[float, float] | None = field(default=None, init=False)  # That its pockets share, and one sigma of that.
+    is_moulded: bool = field(default=False, init=False)  # Round free-form things.
     _targets: dict[int, Target] = field(default_factory=dict, init=False)
 
     @property
@@ -143,7 +146,7 @@ class SeenKit:
                 term,
                 Prior(gap, sigma, _stretch(shape), turn=1e-7),
             )
-            fits = distinct(shape, fits) + [fit for fit in unturned if fits and fit.support > 0.5 * fits[0].support]
+            fits = distinct(shape, fits) + [fit for fit in unturned if fits and needs_no_turn(shape, fits[0], fit)]
         else:
             fits = refine(starts, term, prior)[:1]
         if not fits:
@@ -154,9 +157,15 @@ class SeenKit:
                 Seating(shape, self.walls, term.points, fit), self, self.max_clearance, gap if self.gap else None
             )
 
-        return choose(shape, fits, judged, lambda best, other: seats_alike(self.walls, best, other))
+        # A kit for free-form things has no true prisms, and blur hides how the two ends of a near one differ.
+        blind = self.is_moulded and self.body.grid.blur > SHARP
+        return choose(shape, fits, judged, lambda best, other: not blind and seats_alike(self.walls, best, other))
 
     def reconcile(self, matches: list[Match]) -> tuple[list[Slot], list[Match]]:
+        self.is_moulded = any(
+            match.shape.form in (Form.FREE, Form.LEANING) and match.fit.support > MOULDED_SUPPORT and match.belongs
+            for match in matches
+        )
         slots, matches, self.gap = consensus.reconcile(matches, self.body.grid.noise)
         unexplained = [each for each in self.pockets if not each.is_explained(_covered(each, slots))]
         for hollow in unexplained:
