@@ -75,3 +75,15 @@ def test_an_input_is_never_overwritten(run):
     before = Path("demo-depth.png").read_bytes()
     assert run(f"{PLAN} --picture demo-depth.png")[0] == 2
     assert Path("demo-depth.png").read_bytes() == before
+
+
+def test_several_views_share_one_camera_file(run):
+    status, out, _ = run(f"{PLAN} demo-depth.png --json --picture p.png")
+    assert (status, len(json.loads(out)["steps"])) == (0, 5)
+
+
+def test_parts_come_only_from_pick_from(run):
+    x, y, z = json.loads(run(f"{PLAN} --json")[1])["steps"][0]["pick"]
+    status, out, _ = run(f"{PLAN} --json --pick-from {x - 0.05} {y - 0.05} {z - 0.1} {x + 0.05} {y + 0.05} {z + 0.1}")
+    (step,) = json.loads(out)["steps"]
+    assert status == 1 and np.allclose(step["pick"], [x, y, z], atol=0.002)

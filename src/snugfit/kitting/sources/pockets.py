@@ -18,7 +18,7 @@ from snugfit.kitting.seating import Seating
 from snugfit.kitting.sources.bodies import Body
 from snugfit.kitting.sources.hollows import Hollow
 from snugfit.kitting.sources.marks import find_marks
-from snugfit.kitting.verify import carried, choose, distinct, needs_no_turn, is_upright
+from snugfit.kitting.verify import carried, choose, distinct, is_upright, needs_no_turn
 from snugfit.kitting.walls import Walls, with_draft_in_shadow
 
 SWEEP_CELL = 0.0025
