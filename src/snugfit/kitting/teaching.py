@@ -15,6 +15,7 @@ from snugfit.kitting.contents import Lesson
 from snugfit.kitting.edges import trace_loops
 from snugfit.kitting.locating import Pattern, Sighting, locate
 from snugfit.kitting.observation import Observation
+from snugfit.kitting.occupancy import LEAST_SEEN
 from snugfit.kitting.portrait import tilt_of, traced
 from snugfit.kitting.recipe import Recipe, Seat
 from snugfit.kitting.relief import Relief, risen, things_between
@@ -147,6 +148,8 @@ def _departures(state: _Disassembly, now: Relief, at_once: bool) -> list[tuple[W
             kit.heights[window][mask] = now.heights[window][mask]
         elif np.mean(inner[window][mask]) > 0.5 and (mask & left[window]).sum() > cells / 2:  # Not the kit's own edge.
             beside = (grown(mask, 2 * JOINED / kit.cell) & gone[window]).any()
+            if gone.any() and not (beside or at_once) and now.seen[window][mask].mean() < LEAST_SEEN:
+                continue  # A new shadow, whose heights are only guessed.
             gone[window] |= mask & (change[window][mask].sum() > least * (0.5 if beside or not gone.any() else 1))
     found = []
     for window, near in components(grown(gone, JOINED / kit.cell), 1, MARGIN):
