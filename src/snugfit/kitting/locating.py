@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from snugfit.geometry.poses import Array, Pose, apply, furthest_apart, level_part, lifted
+from snugfit.geometry.poses import Array, Pose, apply, furthest_apart, level_part, lifted, planar
 from snugfit.geometry.raster import disc, grown, quantile, shrunk
 from snugfit.kitting.edges import MIDDLE, Edges, find_steps, spacing_of
 from snugfit.kitting.observation import Observation
@@ -114,11 +114,12 @@ def locate(pattern: Pattern, observation: Observation, guess: Pose | None = None
     reach = pattern.template.reach
     target, kits = Target.of(steps.at(MIDDLE), max(reach / COARSE_RADIUS, 0.0025), reach), list[list[Sighting]]()
     places = find_places(pattern.template, target, 0.3, 0.7)[:MOST_PLACES]
-    found = sorted(
-        (each for place in places for each in sightings(poses_at(pattern.template, target, place, MOST_TURNS))),
-        key=lambda each: each.cost,
-    )
-    for each in found:
+    found = [each for place in places for each in sightings(poses_at(pattern.template, target, place, MOST_TURNS))]
+    if found:  # The sweep is too coarse for a large kit's pockets, and may find its border only the wrong way round.
+        best, (x, y) = min(found, key=lambda each: each.cost), pattern.centre
+        turns = (planar(x, y, quarter * np.pi / 2) @ planar(-x, -y, 0) for quarter in (1, 2, 3))
+        found += sightings([lifted(best.T_table_kit @ turn) for turn in turns])
+    for each in sorted(found, key=lambda each: each.cost):
         centre, width = apply(each.T_table_kit, pattern.centre), np.sqrt(pattern.extent.sum()) * pattern.kit.cell
         same = next(
             (kit for kit in kits if np.linalg.norm(apply(kit[0].T_table_kit, pattern.centre) - centre) < 0.5 * width),
