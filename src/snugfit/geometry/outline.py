@@ -1,5 +1,8 @@
 """Closed curves in the plane, as (N, 2) points."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 import cv2
 import numpy as np
 
@@ -80,3 +83,24 @@ def area_and_centre(points: Array) -> tuple[float, float, float]:
         cross = ax * by - ay * bx
         area, x, y = area + cross, x + (ax + bx) * cross, y + (ay + by) * cross
     return area / 2, x / (3 * area), y / (3 * area)
+
+
+class Outlined:
+    """The measures of anything that has an outline."""
+
+    if TYPE_CHECKING:  # A field in some subclasses, and derived in others.
+
+        @property
+        def outline(self) -> Array: ...
+
+    @cached_property
+    def area(self) -> float:
+        return area_and_centre(self.outline)[0]
+
+    @cached_property
+    def centre(self) -> Array:
+        return np.array(area_and_centre(self.outline)[1:])
+
+    @cached_property
+    def radius(self) -> float:
+        return float(np.sqrt(np.square(self.outline - self.centre).sum(1).max()))

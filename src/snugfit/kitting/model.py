@@ -8,7 +8,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from snugfit.geometry.outline import area_and_centre, contains, enclosed
+from snugfit.geometry.outline import Outlined, contains, enclosed
 from snugfit.geometry.poses import Array, Pose
 from snugfit.geometry.raster import disc, filled, grown, quantile, shrunk
 from snugfit.kitting.edges import HIGH, SIGMA, Edges, spacing_of
@@ -31,7 +31,7 @@ class Form(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class Shape(Outlined):
     """A loose part, or several that touch."""
 
     body: Body
@@ -55,18 +55,6 @@ class Shape:
     @cached_property
     def outline(self) -> Array:
         return np.ascontiguousarray(self.silhouette[self.loops == 0, :2])
-
-    @cached_property
-    def area(self) -> float:
-        return area_and_centre(self.outline)[0]
-
-    @cached_property
-    def centre(self) -> Array:
-        return np.array(area_and_centre(self.outline)[1:])
-
-    @cached_property
-    def radius(self) -> float:
-        return float(np.sqrt(np.square(self.outline - self.centre).sum(1).max()))
 
     @cached_property
     def is_round(self) -> bool:
@@ -151,7 +139,7 @@ class Occupancy(Enum):
 
 
 @dataclass(eq=False)
-class Slot:
+class Slot(Outlined):
     """Where a part may rest."""
 
     kit: "Kit"
@@ -162,18 +150,6 @@ class Slot:
     reason: Reason | None = None  # Why nothing can be sent there.
     number: int | None = None  # In the recipe, if it was taught.
     under: list["Slot"] = field(default_factory=list)  # Those that a part here would cover.
-
-    @cached_property
-    def centre(self) -> Array:
-        return np.array(area_and_centre(self.outline)[1:])
-
-    @cached_property
-    def radius(self) -> float:
-        return float(np.sqrt(np.square(self.outline - self.centre).sum(1).max()))
-
-    @cached_property
-    def area(self) -> float:
-        return area_and_centre(self.outline)[0]
 
     def holds(self, xy: Array) -> Array:
         return contains(self.outline, np.ascontiguousarray(xy))

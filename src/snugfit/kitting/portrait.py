@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from snugfit.geometry.outline import area_and_centre, loop_normals
+from snugfit.geometry.outline import Outlined, loop_normals
 from snugfit.geometry.poses import Array, Pose, apply, invert, lifted, planar, shifted, yaw
 from snugfit.geometry.raster import disc, grown, quantile, sample, shrunk, smooth_where
 from snugfit.kitting.edges import Z, plain_sigma
@@ -22,7 +22,7 @@ OTHER_PRINT = 0.005**2  # The area in which two looks may differ plainly and sti
 
 
 @dataclass(frozen=True, eq=False)
-class Portrait:
+class Portrait(Outlined):
     relief: Relief  # Smoothed. Its look is the print alone, about the part's usual shade.
     trust: Array  # float32: 1 where the heights are the part's own, well inside its edge.
     plain: Array  # float32: 1 where the look is print rather than shading.
@@ -48,16 +48,8 @@ class Portrait:
         return cls(smooth, inner.astype(np.float32), plain.astype(np.float32), edge, shade if with_look else None)
 
     @cached_property
-    def area(self) -> float:
-        return area_and_centre(self.edge)[0]
-
-    @cached_property
-    def centre(self) -> Array:
-        return np.array(area_and_centre(self.edge)[1:])
-
-    @cached_property
-    def radius(self) -> float:
-        return float(np.linalg.norm(self.edge[:, :2] - self.centre, axis=1).max())
+    def outline(self) -> Array:
+        return np.ascontiguousarray(self.edge[:, :2])
 
     @cached_property
     def spacing(self) -> float:
