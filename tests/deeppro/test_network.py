@@ -67,7 +67,7 @@ def test_a_perfect_answer_has_no_loss_through_the_random_rotation_layer():
     def oracle(clouds):
         others = opposite(clouds)
         fit = torch.linalg.lstsq(torch.nn.functional.pad(clouds, (0, 1), value=1), others).solution
-        return Prediction(others, fit[:, :3].mT, fit[:, 3])
+        return Prediction(others, fit[:, :3].mT, fit[:, 3]), None
 
     network, source, T = DeepPRO(replace(PRESETS["small"], jitter_deg=40)), torch.randn(1, 30, 3), torch.eye(4)
     T[:3] = torch.tensor([[0, -1, 0, 0.5], [1, 0, 0, 0], [0, 0, 1, -0.2]])

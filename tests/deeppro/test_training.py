@@ -1,7 +1,9 @@
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from snugfit.deeppro.network import DeepPRO
 from snugfit.deeppro.presets import PRESETS
 from snugfit.deeppro.train import Course, load_bank, train_deeppro
 from snugfit.evaluation.metrics import rotation_error
+from snugfit.training import loop
 from snugfit.training.checkpoints import CHECKPOINT, read_checkpoint
 from snugfit.training.loop import Run
 from snugfit.training.models import read_model
@@ -78,15 +81,16 @@ def test_a_trained_model_learns_its_pairs_and_registers_them(meshes, tmp_path, m
     assert all(np.allclose(a, b.detach(), atol=2e-3) for a, b in zip(exported, own, strict=True))
 
 
-@pytest.mark.parametrize("recipe", ["linemod", "large"])
+@pytest.mark.parametrize("recipe", ["linemod", "large", "brief"])
 def test_a_resumed_run_ends_where_an_unbroken_one_does(bank, tmp_path, recipe, unexported):
-    course = Course(recipe=recipe, batch=2, rate=0.001)
-    train_deeppro(bank, course, Run(tmp_path / "whole", 2, device="cpu"))
-    train_deeppro(bank, course, Run(tmp_path / "halves", 1, device="cpu"))
-    train_deeppro(bank, course, Run(tmp_path / "halves", 2, device="cpu", resume=True))
+    course, batches = Course(recipe=recipe, batch=2, rate=0.001), loop._batches
+    train_deeppro(bank, course, Run(tmp_path / "whole", 3, device="cpu"))
+    with mock.patch.object(loop, "_batches", lambda *given: islice(batches(*given), 2)):
+        train_deeppro(bank, course, Run(tmp_path / "halves", 3, device="cpu"))
+    train_deeppro(bank, course, Run(tmp_path / "halves", 3, device="cpu", resume=True))
     assert torch.equal(weights(tmp_path / "whole"), weights(tmp_path / "halves"))
     with pytest.raises(InputError, match="cannot resume"):
-        train_deeppro(replace(bank, truths=bank.truths[::-1]), course, Run(tmp_path / "halves", 3, resume=True))
+        train_deeppro(replace(bank, truths=bank.truths[::-1]), course, Run(tmp_path / "halves", 4, resume=True))
 
 
 def test_fine_tuning_starts_from_the_earlier_weights(bank, tmp_path, unexported):

@@ -31,7 +31,7 @@ def train(
     data: Annotated[list[Path], Argument(help=DATA_HELP)],
     out: Out,
     preset: Annotated[str, Option(help="small, attention or paper.")] = "small",
-    recipe: Annotated[str, Option(help="linemod (AdamW), or large (LAMB, for many processes).")] = "linemod",
+    recipe: Annotated[str, Option(help="linemod (AdamW), large (LAMB, for many GPUs) or brief (SOAP).")] = "linemod",
     steps: Steps = None,
     minutes: Minutes = None,
     epochs: Annotated[float | None, Option(help="Or this many passes over the pairs. Default: the recipe's.")] = None,

@@ -12,10 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from snugfit.deeppro.clouds import RADIUS
 from snugfit.deeppro.presets import Preset, Widths
 from snugfit.training.precision import mixed_precision
 
 HEAD_WIDTH = 32  # Of attention.
+MATCH_GAIN = 4.0  # Having no partner competes with a hundred likenesses, so its score must be able to grow faster.
 
 # Row i gives the rotation matrix's entries as a quadratic form in a unit quaternion (w, x, y, z).
 _QUADRATIC = (
@@ -107,8 +109,9 @@ class Encoder(nn.Module):
         super().__init__()
         self.neighbours, self.dynamic = preset.neighbours, preset.dynamic
         self.layers = nn.ModuleList(EdgeConv(*sizes) for sizes in pairwise((3, *preset.edges)))
-        self.mix = Block(sum(preset.edges), preset.features)
-        self.attention = nn.Sequential(*(Attention(preset.features, cloud == "other") for cloud in preset.attends))
+        width = preset.compared or preset.features
+        self.mix = Block(sum(preset.edges), width)
+        self.attention = nn.Sequential(*(Attention(width, cloud == "other") for cloud in preset.attends))
 
     def forward(self, clouds: Tensor) -> Tensor:
         levels, graph = [clouds], nearest(clouds, self.neighbours)
@@ -116,6 +119,26 @@ class Encoder(nn.Module):
             graph = nearest(levels[-1], self.neighbours) if index and self.dynamic else graph
             levels.append(layer(levels[-1], graph))
         return self.attention(self.mix(torch.cat(levels[1:], -1)))
+
+
+class Matching(nn.Module):
+    """Tells each point where its likes lie in the other cloud, so that the generator need not learn shapes by heart."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.describe = nn.Sequential(nn.LayerNorm(inputs), nn.Linear(inputs, inputs + 1))
+        self.mix = Block(inputs + 16, outputs)
+
+    def forward(self, features: Tensor, clouds: Tensor) -> tuple[Tensor, Tensor]:
+        """The new features, and the log chances (2B, N, N + 1) of each partner, the last being that of none."""
+        described, alone = self.describe(features).float().split([features.shape[-1], 1], -1)
+        likeness = described @ opposite(described).mT / math.sqrt(features.shape[-1])
+        matches = torch.cat([likeness, MATCH_GAIN * alone], -1).log_softmax(-1)
+        here = functional.pad(clouds / RADIUS, (0, 1), value=1)
+        there = matches[..., :-1].exp() @ opposite(here)
+        # Pooled, these products are all that a weighted least-squares pose depends on.
+        moments = (here[..., None] * there[..., None, :]).flatten(2)
+        return self.mix(torch.cat([features, moments], -1)), matches
 
 
 class Generator(nn.Module):
@@ -195,19 +218,28 @@ class DeepPRO(nn.Module):
         super().__init__()
         self.jitter, self.matrices = RandomRotation(preset.jitter_deg), Rotations()
         self.encoder, self.generator, self.transform = Encoder(preset), Generator(preset), Transform(preset)
+        self.matching = Matching(preset.compared, preset.features) if preset.compared else None
 
     def forward(self, source: Tensor, target: Tensor) -> Prediction:
         """Both are (B, N, 3), centred and scaled. The random turns of training are undone in the answer."""
+        return self.with_matches(source, target)[0]
+
+    def with_matches(self, source: Tensor, target: Tensor) -> tuple[Prediction, Tensor | None]:
+        """Also what `Matching` made of each point, in a network that has it."""
         clouds = torch.cat([source, target])
         if not self.training:
             return self._predict(clouds)
         ours = self.jitter(clouds)
         theirs = opposite(ours)
-        points, rotation, translation = self._predict(clouds @ ours.mT)
-        return Prediction(points @ theirs, theirs.mT @ rotation @ ours, (translation[:, None] @ theirs)[:, 0])
+        (points, rotation, translation), matches = self._predict(clouds @ ours.mT)
+        undone = Prediction(points @ theirs, theirs.mT @ rotation @ ours, (translation[:, None] @ theirs)[:, 0])
+        return undone, matches
 
-    def _predict(self, clouds: Tensor) -> Prediction:
+    def _predict(self, clouds: Tensor) -> tuple[Prediction, Tensor | None]:
         with mixed_precision(self, clouds):
-            generated = self.generator(self.encoder(clouds)).float()
+            features = self.encoder(clouds)
+        features, matches = self.matching(features, clouds) if self.matching else (features, None)
+        with mixed_precision(self, clouds):
+            generated = self.generator(features).float()
         quaternion, translation = self.transform(generated, clouds)
-        return Prediction(generated, self.matrices(quaternion), translation)
+        return Prediction(generated, self.matrices(quaternion), translation), matches

@@ -20,6 +20,7 @@ class Preset:
     head: Widths  # After it.
     passes: int  # In use. Each after the first sees the source moved by the answer so far.
     attends: tuple[str, ...] = ()  # Layers in which each point looks at all of its "own" cloud, or of the "other".
+    compared: int = 0  # The width at which points attend and are matched with the other cloud's; 0 for no matching.
 
 
 PRESETS = {
@@ -32,8 +33,8 @@ PRESETS = {
         joint=(384, 256), gated=True, generator=(96, 64), transform=(32, 96), head=(128, 128), passes=2,
     ),
     "attention": Preset(
-        points=128, neighbours=10, features=128, jitter_deg=5.0, edges=(48, 64), dynamic=False,
-        joint=(384, 256), gated=True, generator=(128, 96), transform=(48, 128), head=(192, 128), passes=2,
-        attends=("own", "other", "own", "other"),
+        points=128, neighbours=10, features=96, jitter_deg=5.0, edges=(32, 64), dynamic=False,
+        joint=(192, 128), gated=True, generator=(64, 48), transform=(32, 64), head=(96, 96), passes=3,
+        attends=("own", "other", "own", "other"), compared=64,
     ),
 }  # fmt: skip

@@ -1,4 +1,4 @@
-"""The supplement's two ways to train. Its epochs are shares of the run, so a shorter run keeps their shape."""
+"""The supplement's two ways to train, and one for a CPU. Epochs are shares of the run, which so keeps its shape."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ class Recipe:
     optimiser: str
     rate: float
     epochs: int
-    halvings: tuple[int, ...]  # The epochs at which the rate halves.
+    halvings: tuple[float, ...]  # The epochs at which the rate halves.
     warm_up: int = 0  # Epochs over which the rate rises to the number of processes times its own; 0 for no scaling.
 
     def scale(self, share_done: float, processes: int) -> float:
@@ -24,4 +24,5 @@ class Recipe:
 RECIPES = {
     "linemod": Recipe("adamw", 1e-3, 4000, (1500, 2000, 2500, 3000, 3500)),
     "large": Recipe("lamb", 4e-6, 1000, (200, 400, 600, 800), warm_up=5),
+    "brief": Recipe("soap", 3e-3, 10, (4, 5.5, 6.7, 7.7, 8.5, 9.1, 9.6)),
 }

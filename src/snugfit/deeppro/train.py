@@ -106,10 +106,14 @@ def _batch(bank: Bank, course: Course, seed: int, step: int, team: Team) -> dict
 
 def _optimiser(kind: str, rate: float, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
     weights = list(parameters)
+    if kind == "soap":
+        from pytorch_optimizer import SOAP
+
+        return SOAP(weights, rate, (0.95, 0.99), weight_decay=WEIGHT_DECAY, precondition_frequency=20)
     if kind == "lamb":
         from pytorch_optimizer import Lamb
 
-        # Without bias correction, as in the LAMB paper, a step depends on no counter that a checkpoint would lose.
+        # Without bias correction, as in the LAMB paper.
         return Lamb(weights, rate, BETAS, WEIGHT_DECAY, eps=EPSILON, adam_debias=True)
     return torch.optim.AdamW(weights, rate, BETAS, EPSILON, WEIGHT_DECAY, fused=weights[0].is_cuda)
 

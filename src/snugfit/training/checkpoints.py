@@ -38,9 +38,10 @@ def write_checkpoint(
     optimiser: torch.optim.Optimizer,
 ) -> None:
     moments = {
-        f"moments/{index}/{name}": value
+        f"moments/{index}/{name}{place}": item
         for index, state in optimiser.state_dict()["state"].items()
         for name, value in state.items()
+        for place, item in ([(f"/{k}", v) for k, v in enumerate(value)] if isinstance(value, list) else [("", value)])
     }
     values = {f"weights/{name}": value for name, value in network.state_dict().items()} | moments
     tensors = {name: value.detach().cpu().contiguous() for name, value in values.items() if isinstance(value, Tensor)}
@@ -64,12 +65,14 @@ def read_checkpoint(path: Path) -> Checkpoint:
         if _checksum(tensors) != header["crc32"]:
             raise InputError(f"{path} is damaged: its checksum is wrong")
         weights, moments = {}, defaultdict[int, dict[str, Any]](dict)
-        for name, value in (tensors | header["numbers"]).items():
+        for name, value in sorted((tensors | header["numbers"]).items()):
             match name.split("/"):
                 case ["weights", key]:
                     weights[key] = value
                 case ["moments", index, key]:
                     moments[int(index)][key] = value
+                case ["moments", index, key, _]:  # One for each axis of the parameter, in order.
+                    moments[int(index)].setdefault(key, []).append(value)
         return Checkpoint(int(header["step"]), float(header["seconds"]), header["settings"], weights, dict(moments))
 
 

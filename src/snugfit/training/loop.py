@@ -180,6 +180,8 @@ def _restore(
             raise InputError(f"{run.folder} was trained with {name} = {before}, so it cannot resume with another")
     network.load_state_dict(checkpoint.weights)
     optimiser.load_state_dict(optimiser.state_dict() | {"state": checkpoint.moments})
+    for group in optimiser.param_groups:
+        group["step"] = checkpoint.step  # Where pytorch-optimizer counts.
     return checkpoint.step, checkpoint.seconds
 
 
