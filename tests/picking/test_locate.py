@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
-from heaps import BIN, MESHES, copy_at, error_of, heaped, lying, part, scene_of
+from heaps import BIN, MESHES, copy_at, disc, error_of, heaped, lying, part, scene_of
 from support import DATA, needs_data
 
 import snugfit
@@ -11,7 +11,7 @@ from snugfit.geometry.poses import apply, frame_about, invert, rigid, rotation_a
 from snugfit.synthetic import tools
 from snugfit.synthetic.blocks import Block
 from snugfit.synthetic.cup import seal
-from snugfit.synthetic.mesh import Mesh
+from snugfit.synthetic.mesh import Mesh, join
 from snugfit.synthetic.render import INDUSTRIAL, render
 
 FINGERS = snugfit.Fingers()
@@ -85,6 +85,18 @@ def test_other_things_are_not_taken_for_the_part(other):
     thing = MESHES.get(other) or Mesh.of(own.vertices * 1.12, own.faces)
     frame = scene_of(*((thing, lying(x, 0, 0, (0, 0, 700 * x))) for x in (-0.1, 0, 0.1)))
     assert confident(snugfit.locate(frame, part("bracket"))) == []
+
+
+@pytest.mark.parametrize("tilt", [0, 15])
+@pytest.mark.parametrize("variant", ["mirrored", "unbored", "bored twice"])
+def test_a_variant_that_differs_by_one_hole_is_not_taken_for_the_part(variant, tilt):
+    own, plate = MESHES["bracket"], shapely.box(-0.03, -0.016, 0.03, 0.016)
+    holes = {"mirrored": [(0.02, -0.007)], "unbored": [], "bored twice": [(0.02, 0.007), (0, 0)]}[variant]
+    plate -= shapely.union_all([disc(0.004 if x else 0.003, x, y) for x, y in holes])
+    other = join([Block(plate, 0, 0.007).mesh(), Block(shapely.box(-0.03, -0.016, -0.023, 0.016), 0.007, 0.028).mesh()])
+    poses = [lying(x, 0, tilt / 1500, (0, tilt, 700 * x)) for x in (-0.1, 0, 0.1)]
+    (copy,) = confident(snugfit.locate(scene_of(*zip([other, own, other], poses, strict=True)), part("bracket")))
+    assert copy_at("bracket", copy.T_frame_part, poses) == 1
 
 
 def test_an_empty_bin_holds_nothing():

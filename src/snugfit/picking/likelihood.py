@@ -32,21 +32,27 @@ def compare(mesh: Mesh, T_part_world: Pose, views: Sequence[Ranges]) -> tuple[Ar
     sums, system = np.zeros(KINDS), np.zeros((6, 7))
     for view in views:
         T_camera_part = view.T_camera_world @ invert(T_part_world)
-        points = apply(T_camera_part, mesh.vertices)
-        if points[:, 2].min() <= 0:
+        points, middle = apply(T_camera_part, mesh.vertices), np.float32(T_camera_part[2, 3])
+        if (shown := close_up(view, points)) is None:
             continue
-        pixels, margin = points[:, :2] / points[:, 2:] * view.lens[:2] + view.lens[2:], 3 * view.blur + 3
-        low = np.maximum(pixels.min(0) - margin, 0).astype(int)
-        high = np.minimum(pixels.max(0) + margin, view.depth.shape[::-1]).astype(int)
-        if (high - low).min() < 3:
-            continue
-        lens, middle = view.lens - [0, 0, *low], np.float32(T_camera_part[2, 3])
-        seen = view.depth[low[1] : high[1], low[0] : high[0]] - middle
+        seen, lens = shown[0] - middle, shown[1]
         drawn, faces = cast_pinhole(points, mesh.faces, lens, seen.shape)
         expected = _as_seen(drawn.astype(np.float32) - middle, faces >= 0, seen, view.blur)
         sigma = sigma_of(view, float(middle))
         _weigh(seen, *expected, lens, float(middle), sigma, view.wander, invert(T_camera_part), sums, system)
     return sums, system
+
+
+def close_up(view: Ranges, points: Array) -> tuple[Array, Array] | None:
+    """The depth around points in the camera's frame, and the lens of that piece of the image."""
+    if points[:, 2].min() <= 0:
+        return None
+    pixels, margin = points[:, :2] / points[:, 2:] * view.lens[:2] + view.lens[2:], 3 * view.blur + 3
+    low = np.maximum(pixels.min(0) - margin, 0).astype(int)
+    high = np.minimum(pixels.max(0) + margin, view.depth.shape[::-1]).astype(int)
+    if (high - low).min() < 3:
+        return None
+    return view.depth[low[1] : high[1], low[0] : high[0]], view.lens - [0, 0, *low]
 
 
 def sigma_of(view: Ranges, distance: float) -> float:

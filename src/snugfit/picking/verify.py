@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from snugfit.geometry.threads import each
 from snugfit.picking import fit as sparse
 from snugfit.picking import likelihood as dense
 from snugfit.picking import lines
+from snugfit.picking.holes import has_other_holes
 from snugfit.picking.part import Part
 from snugfit.picking.probes import looseness
 from snugfit.picking.ranges import Ranges
@@ -39,6 +40,7 @@ DOUBTS = {
     "way round": "it would look much the same turned another way: add a view, or look closer",
     "vague": "what shows of it does not fix its pose closely: add a view, or look closer",
 }
+VARIANT = "it has a hole that the model lacks, or lacks one that the model has: it may be another variant of the part"
 
 
 class Signs(NamedTuple):
@@ -105,6 +107,7 @@ class Copy:
     rivals: list[Pose]
     signs: Signs
     diameter: float  # Metres.
+    variant: bool = False  # Its holes are seen to differ from the model's.
 
     @cached_property
     def odds(self) -> Array:
@@ -117,6 +120,8 @@ class Copy:
         return float(1 - 1 / (1 + self.odds.sum()))
 
     def judged(self) -> tuple[Verdict, str]:
+        if self.variant:
+            return "ambiguous", VARIANT
         if is_sure(self.odds, self.visible):
             return "confident", "its surface and its edges are where they should be, and no other pose comes close"
         return "ambiguous", list(DOUBTS.values())[(self.odds / [MOST_MISTAKEN, MOST_MISTAKEN, MOST_VAGUE]).argmax()]
@@ -136,7 +141,12 @@ def examine(part: Part, views: Sequence[Ranges], copies: list[list[Fit]]) -> lis
     kept: list[Copy] = []
     for copy in sorted(found, key=lambda copy: copy.risk):  # The winners of two contests may be one pose.
         kept += [copy] * all(is_rival(part, copy.T, other.T) for other in kept)
-    return kept
+    return each(partial(_with_holes_checked, part, views), kept)
+
+
+def _with_holes_checked(part: Part, views: Sequence[Ranges], copy: Copy) -> Copy:
+    sure = is_sure(copy.odds, copy.visible)
+    return replace(copy, variant=True) if sure and any(has_other_holes(part.mesh, copy.T, v) for v in views) else copy
 
 
 def _contest(part: Part, views: Sequence[Ranges], fits: list[Fit]) -> list[Drawn]:
