@@ -6,7 +6,7 @@ python benchmarks/scan_pairs.py MESHES [--count 500] [--seed 0] [--kinds packs] 
 import argparse
 from collections import Counter, defaultdict
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,12 +67,15 @@ def pack(rng: np.random.Generator) -> Mesh:
     return in_unit_ball(Mesh.of(vertices, grid_faces(np.ones(x.shape, bool), wrap=True)))
 
 
+@lru_cache(256)
 def is_handed(mesh: Mesh) -> bool:
-    """Whether a tenth of it stays clearly off its mirror image, about each of its principal planes."""
+    """Whether a tenth of it stays clearly off its mirror image, about every plane that holds a principal axis."""
     points = samples(mesh, 8000, np.random.default_rng(0))
     points = (points - points.mean(0)) @ np.linalg.eigh(np.cov(points.T))[1]
-    tree = cKDTree(points)
-    return all(np.quantile(tree.query(points[:500] * flip)[0], 0.9) > 0.05 for flip in 1 - 2 * np.eye(3))
+    tree, few, angles = cKDTree(points), points[:300], np.radians(np.arange(0, 180, 5))
+    ring = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
+    images = (few - 2 * np.outer(few @ n, n) for shift in range(3) for n in np.roll(ring, shift, axis=1))
+    return all(np.mean(tree.query(image, distance_upper_bound=0.05)[0] > 0.05) > 0.1 for image in images)
 
 
 @cache
@@ -93,7 +96,8 @@ def make_case(folder: Path, kind: str, seed: int, number: int) -> Case:
     turn = Rotation.from_euler("xz", [90 * rng.integers(2), rng.uniform(0, 360)], True) if upright else None
     first = thing()
     second = {"larger": first.vertices * 1.1, "mirrored": first.vertices * [-1, 1, 1]}.get(kind, first.vertices)
-    second = thing() if kind == "unrelated" else replace(first, vertices=second)
+    others = (mesh for mesh in iter(thing, None) if mesh is not first)
+    second = next(others) if kind == "unrelated" else replace(first, vertices=second)
     turn, fine = turn or Rotation.random(random_state=rng), rng.random() < 0.25
     focal = KINECT.focal * (rng.uniform(1.5, 2.2) if fine else rng.uniform(0.9, 1.7))
     side = 16 * int(0.25 * focal / 16 + 1)
@@ -133,10 +137,11 @@ if __name__ == "__main__":
     parser.add_argument("meshes", type=Path)
     parser.add_argument("--count", type=int, default=500, help="of each kind")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int)
     parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
     args = parser.parse_args()
     jobs, counts = [(kind, n) for kind in args.kinds for n in range(args.count)], defaultdict(Counter)
-    for kind, right, sure in in_parallel(partial(_outcome, args.meshes, args.seed), jobs, None):
+    for kind, right, sure in in_parallel(partial(_outcome, args.meshes, args.seed), jobs, args.workers):
         counts[kind].update(right=int(right), sure=int(sure and right), unsafe=int(sure and not right))
     for kind, row in counts.items():
         print(f"{kind:10} right {row['right']}, of them confident {row['sure']}; confidently wrong {row['unsafe']}")

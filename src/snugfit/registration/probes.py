@@ -3,15 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 
 from snugfit.geometry.poses import Array, apply, rigid
 from snugfit.registration.prepare import Pair, Side
-from snugfit.registration.refine import equations, separation, settle
+from snugfit.registration.refine import LEVER, equations, separation, settle
 from snugfit.registration.search import SAME, Candidate, search, try_roughly, weigh
 
 OTHER_SIZE = 1.08
-CLOSE = 0.5
+CLOSE, BROAD = 0.5, 0.6
+SHOVE = 2.0  # Voxels.
 AGREEMENT, HULL = 0.15, 0.6  # Voxels.
 
 
@@ -56,7 +58,26 @@ def plainness(side: Side) -> tuple[float, float]:
 
 def mirror_fit(pair: Pair, best: Candidate) -> Candidate:
     """The best pose of the source's mirror image. It is sought the harder, the more room there is to do better."""
-    return search(replace(pair, source=pair.source.mirrored()), 1 if best.closeness > CLOSE else 3, 1)[0]
+    roomy = best.closeness < CLOSE or best.overlap < BROAD
+    return search(replace(pair, source=pair.source.mirrored()), 3 if roomy else 1, 1)[0]
+
+
+def looseness(pair: Pair, best: Candidate) -> list[float]:
+    """The shares of the agreement that are left after a shove in each of the two directions that resist least.
+
+    A sliver of table or a dent can make a round thing seem stiff, but little of the agreement rests on it.
+    """
+
+    def agreement(twist: Array) -> float:
+        screw = np.zeros((4, 4))
+        screw[:3, :3] = np.cross(np.eye(3), twist[:3] / LEVER)
+        screw[:3, 3] = twist[3:] - screw[:3, :3] @ best.middle
+        return equations(points, normals, target, expm(screw) @ best.T, AGREEMENT, target.voxel, np.empty((6, 7)))[0]
+
+    side, target = pair.source, pair.target.fine
+    points, normals = side.fine.points[side.coarse], side.fine.normals[side.coarse]
+    twists, still = SHOVE * np.linalg.eigh(best.stiffness)[1].T[:2], agreement(np.zeros(6)) + 1
+    return [max(agreement(twist), agreement(-twist)) / still for twist in twists]
 
 
 def _faces(normals: Array) -> Array:

@@ -18,8 +18,7 @@ from snugfit.registration.search import Candidate, ranked
 LEAST_SCORE = -1.5  # Log odds. Below this, unrelated objects fit as well.
 MARGIN, TIE = 2.0, 1.0  # Log odds within which another pose is an alternative, and within which it is as good.
 ALIKE = -2.0  # One that overlaps less is an alternative too, from this likeness on.
-MOST_RISK = 0.13  # Of one pose. Most confident poses are far safer, so that fewer than one in 200 is wrong.
-CONVEX, PACK_RISK = 0.69, 0.04  # Boxes, cans and bottles are seldom far safer than the limit, so theirs is lower.
+MOST_RISK = 0.12  # Of one pose. Most confident poses are far safer, so that fewer than one in 200 is wrong.
 FREE = 0.003  # The stiffness below which a direction is free; it is 1 for a slide into a plane.
 NEAR = 0.4  # Voxels within which an unrefined pose counts as the fit that it leads to.
 TRUE_CLOSENESS = 0.58  # Clean scans of one surface agree by more than this share of their overlap.
@@ -40,9 +39,9 @@ def verify(pair: Pair, T: Pose, best: Candidate, others: list[Candidate]) -> Reg
     rivals = [other for other in others if other.score > max(best.score, LEAST_SCORE) - MARGIN]
     verdict, reason = _judge(pair, best, rivals, free)
     if verdict == "confident":
-        risk, doubt = chance_of_error(signs := signs_of(pair, best, others))
-        if risk > (PACK_RISK if signs.convex > CONVEX else MOST_RISK):
-            verdict, reason = "ambiguous", _DOUBTS[doubt if risk > MOST_RISK else "symmetry"]
+        risk, doubt = chance_of_error(signs_of(pair, best, others))
+        if risk > MOST_RISK:
+            verdict, reason = "ambiguous", _DOUBTS[doubt]
     if verdict == "ambiguous":
         rivals = ranked([other for other in others if other in rivals or likeness(best, other) > ALIKE])
     rivals = [] if verdict == "confident" else rivals
