@@ -6,23 +6,25 @@ clearance, and ones with one planted fault in a part that the camera can see.
 
 import argparse
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import shapely
+from judge_cameras import judge_camera
 from shapely import affinity
 
 import snugfit
 from snugfit.cell.workers import in_parallel
-from snugfit.datasets.episodes_rendered import render_episode
 from snugfit.geometry.poses import lifted, planar, rigid
 from snugfit.synthetic import shapes
 from snugfit.synthetic.blocks import moved
 from snugfit.synthetic.mesh import Mesh
 from snugfit.synthetic.render import SENSORS, render
 from snugfit.synthetic.solids import INK, Solid, flat_solid
-from snugfit.synthetic.world import World, lay_out, make_kits
+from snugfit.synthetic.world import NoRoomError, World, lay_out, make_kits
 
 KINDS = ("board", "printed", "tray", "layers", "blister")
 CAMERAS = SENSORS | {"stereo": replace(SENSORS["consumer"], baseline=0.028, noise=0.0004, blur_px=1.0, stereo_window=7)}
@@ -75,9 +77,11 @@ def plant(world: World, fault: str, index: int, rng: np.random.Generator) -> Non
 
 
 def corner_of(area: shapely.Geometry, side: float, rng: np.random.Generator) -> shapely.Geometry:
-    """As much as a square loses with this much of two sides."""
-    tip = max(area.exterior.coords, key=partial(np.dot, rng.normal(size=2)))
-    cuts = (shapely.Point(tip).buffer(radius) for radius in np.arange(0.004, 0.1, 0.0002))
+    """As much as a square loses with this much of two sides, bitten out or snapped off as far back."""
+    tip, middle = np.array(max(area.exterior.coords, key=partial(np.dot, rng.normal(size=2)))), area.centroid.coords[0]
+    beyond = rng.choice([0, 0.02])
+    centre = shapely.Point(tip + beyond * (tip - middle) / np.linalg.norm(tip - middle))
+    cuts = (centre.buffer(beyond + depth) for depth in np.arange(0.7 * side if beyond else 0.004, 0.1, 0.0002))
     return next(cut for cut in cuts if (area & cut).area > min(side**2, area.area) / 2)
 
 
@@ -113,15 +117,28 @@ def jostle(solid: Solid, clearance: float, rng: np.random.Generator) -> np.ndarr
     return lifted(planar(*shift, rng.uniform(-turn, turn)))
 
 
-def try_kit(seed: int, number: int) -> list[tuple[str, str, bool, bool, str]]:
+def disassembly(world: World, shoot, rng: np.random.Generator) -> list[snugfit.Frame]:
+    """The full kit, and a frame after each part is set down beside it."""
+    world.fill()
+    frames = [shoot(world.mesh())]
+    for part in reversed(range(len(world.parts))):
+        world.T_world_parts[part] = None
+        with suppress(NoRoomError):
+            world.T_world_parts[part] = world.free_pose(part, rng)
+        frames.append(shoot(world.mesh()))
+    return frames
+
+
+def try_kit(judge: Path | None, seed: int, number: int) -> list[tuple[str, str, bool, bool, str]]:
     """For each scene: the camera, the fault, whether the verdict is wrong and the fault named, and what was said."""
     rng, kind = np.random.default_rng([seed, number]), KINDS[number % len(KINDS)]
     name, sensor = list(CAMERAS.items())[number % len(CAMERAS)]
     kits = make_kits(kind, rng, sensor.clearance)
     taught = lay_out(kits, rng)
-    frames = render_episode(taught, sensor, rng).frames
+    own = partial(render, sensor=sensor, camera=sensor.mounted(rng), seed=rng)
+    shoot = judge_camera(judge, name, rng) if judge else own
     try:
-        recipe, rows = snugfit.teach(frames), []
+        recipe, rows = snugfit.teach(disassembly(taught, shoot, rng)), []
     except snugfit.InputError as error:
         return [(name, "not taught", True, False, f"{number} {kind}: {error}")]
     faults = list(FAULTS)[: {"printed": None, "tray": -4}.get(kind, -2)]
@@ -131,7 +148,7 @@ def try_kit(seed: int, number: int) -> list[tuple[str, str, bool, bool, str]]:
         world.shades = tuple(rng.uniform(0.75, 1.2) * np.array(taught.shades))  # The light changes.
         if fault != "none":
             plant(world, fault, rng.choice([i for i in range(len(world.parts)) if not world.pinned(i)]), rng)
-        result = snugfit.check(render(world, sensor, frames[0].camera, rng), recipe)
+        result = snugfit.check(shoot(world.mesh()), recipe)
         right = result.passed == (fault == "none")
         named = right and (not FAULTS.get(fault) or any(slot.state in FAULTS[fault] for slot in result.slots))
         said = [slot.reason for slot in result.slots if not slot.passed] or result.reason
@@ -143,9 +160,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kits", type=int, default=60, help="each gives 5 good and 5 faulty scenes")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--judge", type=Path, help="a folder with kit_camera.py, whose cameras replace snugfit's own")
+    parser.add_argument("--workers", type=int)
     args = parser.parse_args()
     counts = defaultdict(Counter)
-    for rows in in_parallel(partial(try_kit, args.seed), range(args.kits), None):
+    for rows in in_parallel(partial(try_kit, args.judge, args.seed), range(args.kits), args.workers):
         for name, fault, wrong, named, said in rows:
             for key in (name, "all"):
                 counts[key, fault if key == "all" or fault in ("none", "not taught") else "any"].update(

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely
 from inspection import KINDS, corner_of, jostle, somewhere, without
@@ -21,9 +22,8 @@ from torch.nn import functional
 
 import snugfit
 from snugfit.cell.workers import in_parallel
-from snugfit.datasets.episodes_rendered import render_episode
-from snugfit.geometry.poses import apply, invert, lifted, planar, rigid
-from snugfit.geometry.raster import components, filled, grown
+from snugfit.geometry.poses import apply, frame_about, invert, lifted, planar, rigid
+from snugfit.geometry.raster import components, grown, shrunk
 from snugfit.kitting import blemishes
 from snugfit.kitting.alignment import observe
 from snugfit.kitting.contents import find_kits
@@ -38,9 +38,11 @@ from snugfit.synthetic.solids import RELIEF_CELL, flat_solid
 from snugfit.synthetic.world import NoRoomError, free_pose, lay_out, make_kits
 
 CAMERAS = ("sharp", "soft", "stereo", "stereo", "soft", "stereo", "filtered")
-LOOKS, SIDE, BATCH = 6, 48, 32
-FAULT_WEIGHT, WORST_WEIGHT = 3.0, 0.15
-LONGEST_CORNER = 0.024
+LOOKS, SIDE, BATCH, WIDTHS = 6, 40, 32, (24, 48, 64)
+FAULT_WEIGHT, WORST_WEIGHT = 3.0, 0.25
+SPOTS = {"faults": 0.3, "edges": 0.33, "errors": 0.3, "anywhere": 0.07}
+HARD, FRAYED = 2.0, 0.5
+STEP = 1 / 32  # Of the bytes in which pairs are stored.
 
 
 def foreign_thing(rng):
@@ -54,99 +56,161 @@ def foreign_thing(rng):
 
 
 def with_faults(bare, parts, kit_area, shade, rng):
-    """The mesh of the kit with its (solid, pose) parts; and the areas of what lies on it and of what they have lost."""
-    meshes, things, lost = [bare], [], []
+    """The mesh of the kit with its (solid, pose) parts; and the areas of what lies on it, of the holes and corners
+    that the parts have lost, and of the rims that smaller ones lack. Only what shows from above counts.
+    """
+    meshes, things, lost, rims = [bare], [], [], []
     for solid, T in parts:
-        if solid.flat and solid.area.area > 0.02**2 and rng.random() < min(0.5, 2.5 / len(parts)):
-            inner = solid.area.buffer(-0.0065)
-            hole = rng.random() < 0.4 and inner.area > 0.004**2
-            cut = somewhere(inner, rng).buffer(rng.uniform(0.0036, 0.006)) if hole else None
-            whole, solid = solid, without(solid, cut or corner_of(solid.area, rng.uniform(0.009, 0.015), rng))
-            lost.append(moved(whole.area - solid.area.buffer(1e-5), T))
-        elif rng.random() < min(0.14, 0.7 / len(parts)):  # A smaller part has lost something all round.
+        base, whole = T[2, 3] + solid.height / 2, solid.area
+        above = shapely.union_all([moved(other.area, at).buffer(0.003) for other, at in parts if at[2, 3] > base])
+        if above.intersects(moved(whole, T)):
+            pass
+        elif solid.flat and whole.area > 0.02**2 and rng.random() < min(0.6, 3 / len(parts)):
+            inner = whole.buffer(-0.0065)
+            hole = rng.random() < 0.3 and inner.area > 0.004**2
+            cut = somewhere(inner, rng).buffer(rng.uniform(0.0036, 0.0055)) if hole else None
+            solid = without(solid, cut or corner_of(whole, 0.009 + 0.006 * rng.random() ** 2, rng))
+            lost.append(moved(whole - solid.area.buffer(1e-5), T))
+        elif rng.random() < min(0.2, 0.8 / len(parts)):
             scale = rng.uniform(0.78, 0.87)
-            lost.append(moved(solid.area - affinity.scale(solid.area, scale, scale, origin=(0, 0)), T))
+            rims.append(moved(whole - affinity.scale(whole, scale, scale, origin=(0, 0)), T))
             solid = replace(solid, mesh=replace(solid.mesh, vertices=solid.mesh.vertices * [scale, scale, 1]))
         meshes.append(solid.mesh.placed(T).shaded(shade))
     mesh = join(meshes)
-    for _ in range(rng.integers(4)):
+    for _ in range(rng.integers(3)):
         thing, (x, y) = foreign_thing(rng), somewhere(kit_area.buffer(-0.002), rng).coords[0]
         T, reach = planar(x, y, rng.uniform(0, 7)), int(thing.radius / 0.001) + 1
         area, origin = moved(thing.area, T), np.array([x, y]) - 0.001 * reach
         under = skin(mesh, origin, 0.001, (2 * reach, 2 * reach), 1)[0]
         places = grid_nodes(under.shape, origin, 0.001)
         base = np.nanmax(under[shapely.contains_xy(area, places[..., 0], places[..., 1])], initial=0)
-        own = shade if rng.random() < 0.3 else rng.uniform(0.05, 0.9)
+        own = shade if rng.random() < 0.4 else rng.uniform(0.05, 0.9)
         meshes.append(thing.mesh.placed(lifted(T, base)).shaded(own))
         things.append(area.convex_hull)
-    return join(meshes), shapely.union_all(things), shapely.union_all(lost) - shapely.union_all(things).buffer(0.002)
+    things = shapely.union_all(things)
+    return join(meshes), things, *(shapely.union_all(areas) - things.buffer(0.002) for areas in (lost, rims))
 
 
-def world_looks(rng, sensor, camera):
-    """The frames that teach, and then for each look the bare kit, its parts, its area and their shade."""
-    kits = make_kits(str(rng.choice(KINDS)), rng, min(sensor.clearance, 0.003))
-    taught = lay_out(kits, rng)
-    yield render_episode(taught, sensor, rng, camera).frames
+def close_up(sensor, camera, area):
+    """The sensor and its camera, turned to a kit and showing little else, which is much quicker to render."""
+    T, corners = camera.T_world_camera, shapely.get_coordinates(area.buffer(0.04, quad_segs=2))
+    way = np.append(area.centroid.coords[0], 0) - T[:3, 3]
+    T, distance = rigid(frame_about(way / np.linalg.norm(way), T[:3, 0]), T[:3, 3]), float(np.linalg.norm(way))
+    focal, seen = sensor.focal * distance / sensor.distance, apply(invert(T), np.insert(corners, 2, 0.01, axis=1))
+    width, height = (64 * (1 + int(side * focal / 32)) for side in np.abs(seen[:, :2] / seen[:, 2:]).max(0))
+    K = [[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]]
+    return replace(sensor, focal=focal, distance=distance), snugfit.Camera(width, height, K, None, T)
+
+
+def world_looks(rng, clearance):
+    """The meshes that teach, with the kit's area; then for each look the bare kit, its parts, area and their shade."""
+    kits = make_kits(str(rng.choice(KINDS)), rng, clearance)
+    taught, meshes = lay_out(kits, rng, filled=True), []
+    taught.T_world_parts = [T @ jostle(solid, clearance * rng.random(), rng) for _, solid, T in taught.present()]
+    while taught.present():
+        meshes.append(taught.mesh())
+        present = [index for index, _, _ in taught.present()]
+        for index in present[-1:] if any(slot.after for slot in kits[0].slots) else present:
+            taught.T_world_parts[index] = None
+    yield [*meshes, taught.mesh()], moved(kits[0].area, taught.T_world_kits[0])
     for _ in range(LOOKS):
         world = lay_out(kits, rng, filled=True)
         world.shades = tuple(rng.uniform(0.75, 1.2) * np.array(taught.shades))
-        parts = [(solid, T @ jostle(solid, kits[0].clearance, rng)) for _, solid, T in world.present()]
+        parts = [(solid, T @ jostle(solid, clearance, rng)) for _, solid, T in world.present()]
         world.T_world_parts = [None] * len(parts)
         yield world.mesh(), parts, moved(kits[0].area, world.T_world_kits[0]), world.shades[2]
 
 
-def shop_looks(rng, sensor, camera):
-    shop, frames = random_shop(rng, min(sensor.clearance, 0.003)), []
+def shop_looks(rng, clearance):
+    shop, meshes = random_shop(rng, clearance), []
     shop.loose, size = [], np.array(shop.heights.shape[::-1]) * RELIEF_CELL
     for full in (True, False):
         for seat in shop.seats:
             seat.filled = full
-        frames.append(render(shop, sensor, camera, rng))
-    yield frames
-    area, bare = shapely.box(0, 0, *size), shop.mesh()
-    region = shapely.box(*np.array(FIELD) * -0.42, *np.array(FIELD) * 0.42)
-    for _ in range(LOOKS):
+        meshes.append(shop.mesh())
+    area, region = shapely.box(0, 0, *size), shapely.box(*np.array(FIELD) * -0.42, *np.array(FIELD) * 0.42)
+    yield meshes, moved(area, shop.T_world_kit)
+    for _ in range(LOOKS // 2):
         T = free_pose(shapely.box(*-size / 2, *size / 2), [], region, rng) @ rigid(np.eye(3), [*-size / 2, 0])
-        parts = [(seat.solid, T @ seat.T_kit_part @ jostle(seat.solid, shop.clearance, rng)) for seat in shop.seats]
-        yield bare.placed(T @ invert(shop.T_world_kit)), parts, moved(area, T), shop.shades[2]
+        parts = [(seat.solid, T @ seat.T_kit_part @ jostle(seat.solid, clearance, rng)) for seat in shop.seats]
+        yield meshes[1].placed(T @ invert(shop.T_world_kit)), parts, moved(area, T), shop.shades[2]
 
 
 def write_pairs(folder, number):
-    """The network's inputs, two labels and a weight. Cells just beside a fault, and off the kit, do not count."""
+    """The network's inputs, three labels and a weight. Cells just beside a fault, and off the kit, do not count."""
     if (path := folder / f"{number:05}.npz").exists():
         return
-    rng, pairs, of_shop = np.random.default_rng([14, number]), [], number % 3 == 0
-    sensor = random_sensor(rng, CAMERAS[number % len(CAMERAS)], FIELD if of_shop else (0.7, 0.46))
-    camera, spoiling = random_camera(rng, sensor), rng.random() < 0.4
+    rng, pairs = np.random.default_rng([14, number]), []
+    sensor = random_sensor(rng, CAMERAS[number % len(CAMERAS)], FIELD)
+    camera, spoiling = random_camera(rng, sensor), rng.random() < 0.3
+
+    def shot(mesh, area):
+        frame = render(mesh, *close_up(sensor, camera, area), rng)
+        return spoiled(frame, np.random.default_rng(number)) if spoiling else frame
+
     with suppress(snugfit.InputError, NoRoomError):
-        looks = (shop_looks if of_shop else world_looks)(rng, sensor, camera)
-        recipe = snugfit.teach(next(looks))
+        looks = (world_looks if number % 4 else shop_looks)(rng, min(sensor.clearance, 0.003))
+        meshes, area = next(looks)
+        recipe = snugfit.teach([shot(mesh, area) for mesh in meshes])
         for bare, parts, area, shade in looks:
+            if len(recipe.slots) != len(parts):
+                break
             mesh, *faults = with_faults(bare, parts, area, shade, rng)
-            frame = render(mesh, sensor, camera, rng)
-            observation = observe([spoiled(frame, rng) if spoiling else frame], None)
-            for found in find_kits(recipe, observation)[: observation is not None and len(recipe.slots) == len(parts)]:
-                if np.mean([content.done for content in found.contents]) == 0 and len(parts) > 3:
-                    continue  # It was found the wrong way round.
-                images, grid = blemishes.features(recipe, found.sighting, observation)
+            observation = observe([shot(mesh, area)], None)
+            for found in [] if observation is None else find_kits(recipe, observation)[:1]:
                 T = observation.T_frame_table @ lifted(found.sighting.T_table_kit)
-                x, y, _ = apply(T, np.pad(grid.xy(np.ones(images.shape[1:], bool)), ((0, 0), (0, 1)))).T
-                labels = np.array([shapely.contains_xy(fault, x, y).reshape(images.shape[1:]) for fault in faults])
-                weights = np.where(labels.any(0), FAULT_WEIGHT, grown(images[8] > 0, 2) & ~grown(labels.any(0), 3))
-                pairs.append(np.vstack([images, labels, weights[None]]).astype(np.float16))
+                if is_in_place(recipe, T, parts):
+                    images, grid = blemishes.features(recipe, found.sighting, observation)
+                    x, y, _ = apply(T, np.pad(grid.xy(np.ones(images.shape[1:], bool)), ((0, 0), (0, 1)))).T
+                    labels = np.array([shapely.contains_xy(fault, x, y).reshape(images.shape[1:]) for fault in faults])
+                    counted = grown(images[8] > 0, 2) & ~grown(labels.any(0), 3)
+                    weights = np.where(labels[:2].any(0), FAULT_WEIGHT, counted | labels[2])
+                    pairs.append(
+                        np.rint(np.vstack([images, labels, weights[None]]) / STEP).clip(-127, 127).astype("i1")
+                    )
     np.savez_compressed(path, *pairs)
 
 
-def sorted_out(pair):
-    """With the rim that a smaller part has lost as a third label, and without the holes that other parts hide."""
-    rim = np.zeros_like(pair[0])
-    for window, piece in components(pair[-2] > 0, 1):
-        if max(piece.shape) * blemishes.CELL > LONGEST_CORNER or (filled(piece) & ~piece).any():
-            rim[window][piece], pair[-2][window][piece], pair[-1][window][piece] = 1, 0, 1
-        elif pair[0][window][piece].mean() > -0.15 and pair[6][window][piece].mean() < 0.3:
-            pair[-2][window][piece] = pair[-1][window][piece] = 0
-    pair = np.insert(pair, -1, rim, axis=0)
-    return pair, np.vstack([np.argwhere(pair[-4])[::40], np.argwhere(pair[-3])[::4], np.argwhere(rim)[::200]])
+def is_in_place(recipe, T_world_kit, parts):
+    """Whether the kit was found the right way round, so that each seat lies on a part of its own shape."""
+    areas = [moved(solid.area, T).convex_hull for solid, T in parts]
+    seats = (moved(shapely.MultiPoint(seat.outline[:, :2]).convex_hull, T_world_kit) for seat in recipe.slots)
+    return all(min(shapely.hausdorff_distance(seat, areas)) < 0.012 for seat in seats)
+
+
+class Pair:
+    """And the cells on which to centre windows: faults, the parts' edges, and where the network last erred."""
+
+    def __init__(self, stored):
+        for window, piece in components(stored[-3] > 0, 1, 1):  # A sliver is no more than a part's play.
+            if not shrunk(piece, 1.5).any():
+                stored[-3][window][piece] = stored[-1][window][piece] = 0
+        things, holes, rims = (np.argwhere(label) for label in stored[-4:-1])
+        self.stored, self.faults = stored, np.vstack([things[::60], holes[::4], rims[::150]])
+        self.edges, self.errors = np.argwhere(grown(stored[9] > 0, 1) & (stored[9] == 0)), np.empty((0, 2), int)
+
+
+def review(predict, pairs):
+    for pair in pairs:
+        odds = predict(pair.stored[: blemishes.CHANNELS] * np.float32(STEP))
+        means, errors = [cv2.blur(each, (3, 3)) for each in odds[:2]], []
+        for mean, label in zip(means, pair.stored[-4:-2] > 0, strict=True):
+            false = components((mean > -HARD) & ~label & (pair.stored[-1] > 0), 1)
+            missed = [each for each in components(label, 1) if mean[each[0]][each[1]].max() < 2 * HARD]
+            errors += [np.argwhere(piece).mean(0) + [w.start for w in window] for window, piece in false + missed]
+        pair.errors = np.reshape(errors, (-1, 2)).astype(int)
+    print(f"{sum(len(pair.errors) for pair in pairs)} hard places in {len(pairs)} pairs", flush=True)
+
+
+def fray(window, rng):
+    """Pits and bulges at the parts' edges in depth alone, as other blurring cameras may give them."""
+    edges, lumps = np.argwhere(grown(window[9] > 0, 2) & ~shrunk(window[9] > 0, 1)), np.zeros_like(window[0])
+    if len(edges) and window[14, 0, 0] and window[12, 0, 0] > 0.7:
+        np.add.at(lumps, tuple(rng.choice(edges, rng.integers(1, 6)).T), 1)
+        sigma, (channel, sign) = rng.uniform(1.2, 2.4), ((5, -1), (5, -1), (2, 1), (5, 1))[rng.integers(4)]
+        lumps = cv2.GaussianBlur(lumps, (0, 0), sigma) * 2 * np.pi * sigma**2 * rng.uniform(1, 4) * sign
+        for index, change in ((0, lumps if channel == 5 else -lumps), (channel, lumps - cv2.blur(lumps, (11, 11)))):
+            window[index] = np.arcsinh(np.sinh(2 * window[index]) + change) / 2
 
 
 def losses(odds, labels, weights):
@@ -159,16 +223,18 @@ def losses(odds, labels, weights):
 
 
 def batch_of(pairs, rng):
-    """Windows, mirrored and transposed at random. Half of them hold a fault."""
+    """Windows, mirrored and transposed at random."""
     batch = np.zeros((BATCH, blemishes.CHANNELS + 4, SIDE, SIDE), np.float32)
-    for row, index in zip(batch, rng.integers(len(pairs), size=BATCH), strict=True):
-        pair, faults = pairs[index]
-        room = np.maximum(np.array(pair.shape[1:]) - SIDE, 0)
-        corner = rng.choice(faults) - rng.integers(4, SIDE - 4, 2) if len(faults) and rng.random() < 0.5 else None
-        top, left = rng.integers(room + 1) if corner is None else np.clip(corner, 0, room)
-        window = pair[:, top : top + SIDE, left : left + SIDE][:, :: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
+    for row, kind in zip(batch, rng.choice(list(SPOTS), BATCH, p=list(SPOTS.values())), strict=True):
+        pair = max((pairs[i] for i in rng.integers(len(pairs), size=4)), key=lambda p: len(getattr(p, kind, ())) > 0)
+        room, spots = np.maximum(np.array(pair.stored.shape[1:]) - SIDE, 0), getattr(pair, kind, ())
+        corner = rng.choice(spots) - rng.integers(10, SIDE - 10, 2) if len(spots) else rng.integers(room + 1)
+        top, left = np.clip(corner, 0, room)
+        window = pair.stored[:, top : top + SIDE, left : left + SIDE][:, :: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
         window = window.transpose(0, 2, 1) if rng.random() < 0.5 else window
-        row[:, : window.shape[1], : window.shape[2]] = window
+        row[:, : window.shape[1], : window.shape[2]] = window * np.float32(STEP)
+        if rng.random() < FRAYED:
+            fray(row, rng)
     return batch
 
 
@@ -177,9 +243,10 @@ if __name__ == "__main__":
     parser.add_argument("pairs", type=Path)
     parser.add_argument("--kits", type=int, default=600)
     parser.add_argument("--steps", type=int, default=12000)
+    parser.add_argument("--workers", type=int)
     args = parser.parse_args()
     args.pairs.mkdir(parents=True, exist_ok=True)
-    list(in_parallel(partial(write_pairs, args.pairs), range(args.kits), None))
-    pairs = [sorted_out(pair) for path in sorted(args.pairs.glob("*.npz")) for pair in np.load(path).values()]
-    network = fit(batch_of, pairs, blemishes.CHANNELS, args.steps, args.pairs / "blemishes.pt", losses)
+    list(in_parallel(partial(write_pairs, args.pairs), range(args.kits), args.workers))
+    pairs = [Pair(pair) for path in sorted(args.pairs.glob("*.npz")) for pair in np.load(path).values()]
+    network = fit(batch_of, pairs, blemishes.CHANNELS, args.steps, args.pairs / "blemishes.pt", losses, WIDTHS, review)
     blemishes.NETWORK.write_bytes(network)

@@ -125,9 +125,8 @@ def test_small_faults_fail_a_kit(sensor, fault):
         bench.add(
             shapes.polygon(6, 0.0075, 0.0065), MOVED_TO @ (seat if "part" in fault else planar(-0.05, -0.05, 0)), 0.02
         )
-    looks = [snugfit.check(render(bench, sensor, seed=seed), taught(sensor)) for seed in (0, 1)]
-    assert any(look.passed for look in looks) == (fault == "none")  # A noisy camera fails a good kit now and then.
-    assert len(looks[0].foreign) == (fault == "nut on the kit")
+    look = snugfit.check(render(bench, sensor), taught(sensor))
+    assert look.passed == (fault == "none") and len(look.foreign) == (fault == "nut on the kit")
 
 
 def test_a_slot_that_shows_empty_beside_its_cover_is_missing():

@@ -10,7 +10,7 @@ from snugfit.geometry.outline import area_and_centre
 from snugfit.geometry.poses import planar
 from snugfit.synthetic import shapes
 from snugfit.synthetic.bench import Bench
-from snugfit.synthetic.render import render
+from snugfit.synthetic.render import CONSUMER, render
 
 
 def test_learns_the_order_and_what_covers_what(recipe):
@@ -50,6 +50,24 @@ def test_frames_in_the_order_of_assembly_and_too_few_frames_are_refused():
     for wrong in (frames[::-1], frames[:1], [render(Bench())] * 2, ["a.png", "b.png"]):
         with pytest.raises(snugfit.InputError):
             snugfit.teach(wrong)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_frames_part_neighbours_that_a_blurring_camera_joins(seed):
+    part, sensor = shapes.rectangle(0.04, 0.03, 0.03), replace(CONSUMER, smear_px=4.0)
+    seats = [TAUGHT_AT @ planar(0.049 * x, 0.039 * y, 0) for x in (-1, 0, 1) for y in (-0.5, 0.5)]
+
+    def tray(filled):
+        bench = Bench()
+        bench.add(shapes.rectangle(0.17, 0.1, 0.02), TAUGHT_AT)
+        for seat in seats:
+            bench.carve(part, seat, 0.002, 0.004)
+        for seat in seats[:filled]:
+            bench.add(part, seat, 0.004)
+        return render(bench, sensor, seed=10 * seed + filled)
+
+    recipe = snugfit.teach([tray(6), tray(0)])
+    assert sorted(slot.state for slot in snugfit.check(tray(5), recipe).slots) == ["missing"] + 5 * ["seated"]
 
 
 def test_twins_in_a_loose_tray_go_where_they_were_shown():

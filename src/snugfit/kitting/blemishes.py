@@ -24,10 +24,9 @@ from snugfit.sensing.heightmap import Grid
 
 NETWORK = Path(__file__).with_name("blemishes.onnx")
 CELL = 0.0012
-CHANNELS = 14
+CHANNELS = 15
 MARGIN = 0.012
 FOREIGN, DAMAGED = 0.0, 0.7  # Log odds, as a mean over three by three cells.
-ROUNDED_OFF = 1.5  # Less will do if a camera blurs more than its noise explains: matching fills in a broken corner.
 RECEDED = 0.1  # Parts that have only slid stay below half of this.
 PLAY = 0.003  # Of a part in its pocket.
 
@@ -41,7 +40,6 @@ def examined(recipe: Recipe, found: Found, observation: Observation) -> tuple[li
     for seat, content in zip(recipe.slots, found.contents, strict=True):
         if not content.done:  # What is wrong there has been said.
             odds[:, *kit.window_of(seat.filled)][:, grown(seat.mask, 2 * PLAY / kit.cell)] = -99
-    odds[1] += ROUNDED_OFF * np.clip((observation.blur - 1.5 * observation.noise) / 0.0006, 0, 1)
     between = (odds[0] > FOREIGN) & recipe.extent
     for index, (seat, content) in enumerate(zip(recipe.slots, found.contents, strict=True)):
         window = kit.window_of(seat.filled)
@@ -78,10 +76,11 @@ def features(recipe: Recipe, sighting: Sighting, observation: Observation) -> tu
     for first, relief in ((2, taught), (5, now)):
         images[first] = np.arcsinh((relief.heights - cv2.blur(relief.heights, (11, 11))) / 0.0015) / 2
         images[first + 1] = ~relief.seen
-        images[first + 2] = np.arcsinh((relief.look - cv2.blur(relief.look, (11, 11))) / 0.08) / 2 * with_look
-    images[8], images[9] = extent, thickness > 0
+        images[first + 2] = np.arcsinh((relief.look - cv2.blur(relief.look, (15, 15))) / 0.06) / 2 * with_look
+    change = (now.look - taught.look) * with_look
+    images[8], images[9], images[10] = extent, thickness > 0, np.arcsinh((change - np.median(change[extent])) / 0.1) / 2
     errors = [max(now.noise, taught.noise), max(now.blur, taught.blur), observation.smear / 4, 0.001 * with_look]
-    images[10:] = np.array(errors)[:, None, None] / 0.001
+    images[11:] = np.array(errors)[:, None, None] / 0.001
     return images, now
 
 
@@ -91,10 +90,8 @@ def _as_taught(recipe: Recipe) -> tuple[Relief, Array, Array]:
     kit = recipe.kit
     heights, look, seen, parts = kit.heights.copy(), kit.look.copy(), kit.seen.copy(), np.zeros_like(kit.seen)
     for seat in recipe.slots:
-        window, filled = kit.window_of(seat.filled), seat.filled
-        own = grown(seat.mask, 0.004 / kit.cell) & (filled.heights > heights[window] - kit.least_step) | seat.mask
-        for whole, part in ((heights, filled.heights), (look, filled.look), (seen, filled.seen)):
-            np.copyto(whole[window], part, where=own)
+        window, filled = kit.window_of(seat.filled), seat.filled  # The order of filling leads back to the first frame.
+        heights[window], look[window], seen[window] = filled.heights, filled.look, filled.seen
         parts[window] |= seat.mask
     xy = kit.xy(recipe.extent)
     origin, size = xy.min(0) - MARGIN, np.ptp(xy, axis=0)[::-1] + 2 * MARGIN

@@ -1,6 +1,6 @@
 """What each slot of a taught kit holds now."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Literal
 
@@ -30,10 +30,12 @@ LEAST_SHOWN = 0.005**2  # Of a covered slot, to say anything of it.
 SET_DOWN = 0.7  # Of the error of its outline, the share that is left if a part was seen on the table too.
 OTHER_SHADE = np.log(2.2)  # Light alone changes a part's brightness by less, from one place to another.
 WORST_HEIGHTS, WORST_EDGE = 1.7, 2.0  # Sigmas. True matches lie near 1.
-OTHER_SIZE = 0.0016  # A seated part looks within this of its taught size all round.
+OTHER_SIZE = 0.0015  # A seated part looks within this of its taught size all round, and the blur, which fattens it.
+MOST_ABSENT = 0.018**2  # Of a top. A fit shrugs off more than this of a large part, as outliers.
 RIPPLES = 1.2  # A stereo camera ripples more on a kit than on the table, and errs by as much over a whole part.
 MOST_SHIFT, MOST_TURN = 0.008, np.radians(12)  # Of a seated part, from where and how it was taught.
 IN_SLOT = Prior(0.0, 0.002, turn=1.0, rise=FREE, tilt=0.1)
+AS_TAUGHT = replace(IN_SLOT, turn=MOST_TURN / 3)  # Or a round part would follow the noise of its edge round.
 
 
 @dataclass(frozen=True)
@@ -289,12 +291,14 @@ def _compared(now: Relief, lesson: Lesson, with_look: bool) -> tuple[State, str]
         return "wrong part", "it is much lighter or darker than the taught part"
     limit = 0.001 + 0.7 * float(np.hypot(now.noise, seat.filled.noise))
     higher = quantile(held.top[:, 2], 0.8) - quantile(taught.top[:, 2], 0.8)
-    fits = held.lay_on(taught, IN_SLOT, [np.eye(4)]) + held.lay_on(taught, IN_SLOT)
+    fits = held.lay_on(taught, AS_TAUGHT, [np.eye(4)]) + held.lay_on(taught, IN_SLOT)
     same = [fit for fit in fits if not _differs(held, taught, fit)]
     for fit in (fit for fit in same if abs(yaw(fit.T)) < MOST_TURN):
         shift = float(np.linalg.norm((held.top[:, :3] - apply(fit.T, held.top[:, :3]))[:, :2].mean(0)))
-        rises, ripple = _rises(now, taught, fit.T)
+        rises, ripple, misses = _rises(now, taught, fit.T)
         limit = max(limit, 0.001 + RIPPLES * ripple)
+        if np.mean(misses < -3 * limit) > max(MOST_ABSENT / taught.area, 0.03):
+            return "damaged", "a large piece of it is missing"
         if rises.max() + rises.mean() > 2 * limit:
             return "raised", f"it stands {mm(rises.max())} higher than it was taught"
         if rises.mean() < -limit:
@@ -304,13 +308,13 @@ def _compared(now: Relief, lesson: Lesson, with_look: bool) -> tuple[State, str]
         return "seated", "it lies as it was taught"
     if higher > limit:
         return "raised", f"it stands {mm(higher)} higher than it was taught"
-    if same:
+    if same and not _is_other_size(held, fits[0]):
         return "turned", f"it is turned by {abs(np.degrees(yaw(same[0].T))):.0f} degrees from the taught way"
-    return "wrong part", _differs(held, taught, max(fits, key=lambda fit: fit.support)) or ""
+    return "wrong part", _differs(held, taught, fits[0] if same else max(fits, key=lambda fit: fit.support)) or ""
 
 
-def _rises(now: Relief, taught: Portrait, T_taught_now: Pose) -> tuple[Array, float]:
-    """Of places on a part over their taught selves, by one plane; and one sigma of the heights about that."""
+def _rises(now: Relief, taught: Portrait, T_taught_now: Pose) -> tuple[Array, float, Array]:
+    """Of places on a part over their taught selves, by one plane; one sigma about that; and what each seen one adds."""
     top = taught.top[:, :3]
     xy = apply(invert(T_taught_now), top)[:, :2]
     basis, weights = np.insert(xy - xy.mean(0), 2, 1, axis=1), now.cells_under(now.seen, xy) + 1e-6
@@ -320,7 +324,11 @@ def _rises(now: Relief, taught: Portrait, T_taught_now: Pose) -> tuple[Array, fl
         ripple = 1.48 * quantile(np.abs(change - rises), 0.5) + 1e-5
         weighted = basis.T * weights / (1 + ((change - rises) / (2 * ripple)) ** 2)
         rises = basis @ np.linalg.solve(weighted @ basis + 1e-9 * np.eye(3), weighted @ change)
-    return rises, ripple
+    return rises, ripple, (change - rises) * (weights > 0.5)
+
+
+def _is_other_size(held: Portrait, fit: Fit) -> bool:
+    return bool(abs(fit.gap) > np.hypot(OTHER_SIZE, held.relief.blur))
 
 
 def _differs(held: Portrait, taught: Portrait, fit: Fit) -> str | None:
@@ -328,7 +336,7 @@ def _differs(held: Portrait, taught: Portrait, fit: Fit) -> str | None:
         return "its outline differs from the taught part's"
     if fit.height_misfit > WORST_HEIGHTS:
         return "its top differs in shape from the taught part's"
-    if abs(fit.gap) > OTHER_SIZE:
+    if _is_other_size(held, fit):
         return f"it is {'smaller' if fit.gap > 0 else 'larger'} than the taught part"
     # The pose comes from edges in depth, which a camera misplaces by about its blur.
     poses = (rigid(np.eye(3), held.relief.blur * np.array([x, y, 0])) @ fit.T for x in (0, 1, -1) for y in (0, 1, -1))

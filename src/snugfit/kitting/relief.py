@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from snugfit.geometry.poses import Array, Pose, apply
-from snugfit.geometry.raster import Window, components, disc, filled, grown, shrunk, smooth_where
+from snugfit.geometry.raster import Window, components, disc, filled, grown, pieces, quantile, shrunk, smooth_where
 from snugfit.kitting.observation import Observation
 from snugfit.sensing.heightmap import Grid
 from snugfit.sensing.overhead import SEEN, UNDRAWN
@@ -75,3 +75,16 @@ def things_between(low: Relief, high: Relief, core: Array) -> list[tuple[Window,
         if (mask & core[window]).any()
     ]
     return sorted(found, key=lambda thing: -np.count_nonzero(thing[1] & core[thing[0]]))
+
+
+def parted(low: Relief, high: Relief, mask: Array) -> Array:
+    """Without the saddles by which blur joins neighbours across a thin wall. A longer thin link is a part's own."""
+    rise = cv2.medianBlur(high.heights - low.heights, 5)
+    reach = (0.002 + 4 * max(low.blur, high.blur)) / low.cell
+    for level in np.arange(low.least_step, quantile(rise[mask], 0.9) / 2, low.least_step / 2):
+        things = pieces(grown(shrunk(mask & (rise > level), 1.5), 1.5), (3 * reach) ** 2 / 4)
+        tops = {index: quantile(rise[thing], 0.9) for index, thing in enumerate(things)}
+        cores = [things[index] & (2 * rise > top) for index, top in tops.items() if top > 2 * level]
+        if len(cores) > 1 and len(pieces(grown(np.any(cores, axis=0), reach), 1)) < len(cores):
+            return np.any([filled(parted(low, high, thing)) for thing in things], axis=0)
+    return mask

@@ -18,7 +18,7 @@ from snugfit.kitting.observation import Observation
 from snugfit.kitting.occupancy import LEAST_SEEN
 from snugfit.kitting.portrait import tilt_of, traced
 from snugfit.kitting.recipe import Recipe, Seat
-from snugfit.kitting.relief import Relief, risen, things_between
+from snugfit.kitting.relief import Relief, parted, risen, things_between
 from snugfit.kitting.sources.bodies import LEAST_AREA, MARGIN, find_bodies
 from snugfit.kitting.sources.likeness import likeness
 from snugfit.kitting.sources.parts import measured, trace_parts
@@ -153,7 +153,9 @@ def _departures(state: _Disassembly, now: Relief, at_once: bool) -> list[tuple[W
             slight = mask.sum() < 0.15 * gone.sum() and _is_bulge(kit.crop(window), now.crop(window), mask)
             if gone.any() and not (beside or at_once) and (slight or now.seen[window][mask].mean() < LEAST_SEEN):
                 continue  # An edge that has wandered, or a new shadow, whose heights are only guessed.
-            gone[window] |= mask & (change[window][mask].sum() > least * (0.5 if beside or not gone.any() else 1))
+            large = change[window][mask].sum() > least * (0.5 if beside or not gone.any() else 1)
+            if large or _is_plain(kit.crop(window), now.crop(window), mask):
+                gone[window] |= parted(now.crop(window), kit.crop(window), mask) if at_once else mask
     found = []
     for window, near in components(grown(gone, JOINED / kit.cell), 1, MARGIN):
         bodies = components(gone[window] & near, 1, MARGIN)
@@ -163,6 +165,12 @@ def _departures(state: _Disassembly, now: Relief, at_once: bool) -> list[tuple[W
         else:
             found.append((window, joined(gone[window] & near)))
     return found
+
+
+def _is_plain(before: Relief, after: Relief, mask: Array) -> bool:
+    """Whether it is too broad and too thick for a ragged edge or a ripple, however much of those there is."""
+    middle = shrunk(mask, (0.004 + 2 * before.blur) / before.cell) & before.seen & after.seen
+    return bool(middle.any()) and quantile((before.heights - after.heights)[middle], 0.5) > 3 * before.least_step
 
 
 def _is_bulge(before: Relief, after: Relief, mask: Array) -> bool:

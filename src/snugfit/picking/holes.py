@@ -29,7 +29,7 @@ def has_other_holes(mesh: Mesh, T_part_world: Pose, view: Ranges) -> bool:
     return bool(pieces(bored | plugged, LEAST_PIXELS))
 
 
-def _sides(points: Array, faces: Array, lens: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+def _sides(points: Array, faces: Array, lens: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
     """In each pixel the nearest depth of the mesh, or FAR; and the furthest, or 0."""
     pivot = 2 / points[:, 2].min()  # Mirroring inverse depth keeps each face flat and in its pixels.
     front, met = cast_pinhole(points, faces, lens, shape)
@@ -43,7 +43,7 @@ def _plugged(seen: Array, front: Array, back: Array, widest: float, view: Ranges
     drawn = np.where(front < FAR, front, np.maximum(cv2.dilate(back, disc(widest)), lid))
     pit = cv2.GaussianBlur(np.where(filled(front < FAR) & (lid < FAR), drawn - lid, 0), (0, 0), view.blur)
     deep = cv2.erode(pit, disc(1 + view.wander)) > 1.5 * least
-    depth = np.nan_to_num(seen, nan=FAR)
+    depth = np.nan_to_num(seen, nan=float(FAR))
     level = cv2.morphologyEx(depth, cv2.MORPH_OPEN, disc(widest))
     flush = (depth - level < least / 2) & (np.abs(level - lid) < least)
     return deep & ~grown(~flush, 1 + view.blur)

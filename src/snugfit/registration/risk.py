@@ -36,20 +36,19 @@ def likeness(best: Candidate, rival: Candidate) -> float:
 
 def signs_of(pair: Pair, best: Candidate, rivals: list[Candidate]) -> Array:
     """How well it fits; how well another pose, size or hand would; and how plain the shape is."""
-    mirror, (own, gain) = both(lambda: mirror_fit(pair, best), lambda: (_own_signs(pair, best), size_gain(pair, best)))
-    gain, mirrored = np.clip(gain, -0.5, 0.2), _summary(mirror) - _summary(best)
+    mirror, own = both(lambda: mirror_fit(pair, best), lambda: _own_signs(pair, best))
+    mirrored = _summary(mirror) - _summary(best)
     alike = {rival: (likeness(best, rival), np.log((rival.overlap + 0.01) / (best.overlap + 0.01))) for rival in rivals}
     nearest = max(alike, key=lambda rival: sum(alike[rival]), default=None)
     return np.hstack(
         [
             own,
-            gain,
             np.clip(best.score - max((rival.score for rival in rivals), default=-np.inf), -2, 8),
             np.clip(max((each for each, _ in alike.values()), default=-np.inf), -4, 1),
             np.clip(max(map(sum, alike.values()), default=-np.inf), -5, 1),
             _summary(nearest) - _summary(best) if nearest else NO_RIVAL,
             mirrored,
-            np.clip(gain + 0.08, 0, 0.12),  # Both of these are rare, and say much.
+            np.clip(own[SIZE_GAIN] + 0.08, 0, 0.12),  # Both of these are rare, and say much.
             np.clip(mirrored[0], 0, 4),
         ]
     )
@@ -77,6 +76,7 @@ def _own_signs(pair: Pair, best: Candidate) -> Array:
             detail_of(pair.source.fine, pair.target.fine, best.T),
             np.log(sum(np.quantile(side.fine.spread, 0.25) for side in sides) + 0.005),
             np.mean([plainness(side) for side in sides], axis=0),
+            np.clip(size_gain(pair, best), -0.5, 0.2),
         ]
     )
 

@@ -93,7 +93,7 @@ def sense(
 ) -> tuple[Array, Array]:
     """What the sensor makes of the result of `cast`: depth in metres, 0 where unseen, and 8-bit intensity."""
     T = np.eye(4) if camera.T_world_camera is None else camera.T_world_camera
-    lit, facing = _lit(mesh, depth, face, camera, T, sensor.baseline)
+    lit, facing = lit_by(mesh, depth, face, camera, T, sensor.baseline)
     size, exact = depth.shape, (depth, face)
     seen = (lit & (facing > sensor.grazing) & (_fine(size, 3.0, rng) <= sensor.dropout_sigmas)).astype(np.float32)
     gray = mesh.shades[face] * (sensor.ambient + (1 - sensor.ambient) * facing) * (face >= 0)
@@ -122,7 +122,7 @@ def _stereo(mesh: Mesh, exact: tuple[Array, Array], sensor: Sensor, camera: Came
     other, images = cast(mesh, lenses[1][0], T @ rigid(np.eye(3), [2 * sensor.baseline, 0, 0])), []
     for (depth, face), (lens, baseline, offset) in zip((exact, other), lenses, strict=True):
         shifts = offset + sensor.focal * baseline / np.maximum(depth, 0.01)
-        lit, facing = _lit(mesh, depth, face, lens, T, baseline)
+        lit, facing = lit_by(mesh, depth, face, lens, T, baseline)
         images.append(stereo.infrared(dots, shifts, mesh.shades[face], lit * facing, rng))
     expected = spread / exact[0][exact[0] > 0] - squint
     shifts = stereo.match(images[0], images[1], (expected.min(), expected.max()), sensor.stereo_window, rng)
@@ -149,7 +149,7 @@ def _reported(depth: Array, seen: Array, sensor: Sensor, rng: Rng) -> Array:
     return (steps * seen * sensor.depth_step).astype(np.float32)
 
 
-def _lit(mesh: Mesh, depth: Array, face: Array, camera: Camera, T: Pose, baseline: float) -> tuple[Array, Array]:
+def lit_by(mesh: Mesh, depth: Array, face: Array, camera: Camera, T: Pose, baseline: float) -> tuple[Array, Array]:
     return _light(depth, face, mesh.vertices @ T[:3, :3], mesh.faces, camera.rays, baseline, 0.3 / camera.K[0, 0])
 
 
