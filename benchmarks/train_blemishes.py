@@ -1,8 +1,8 @@
 """Fit the network of snugfit/kitting/blemishes.py to rendered kits, each taught and then seen with planted faults.
 
-    python benchmarks/train_blemishes.py PAIRS [--kits 600] [--steps 12000]
+    python benchmarks/train_blemishes.py PAIRS [--kits 900] [--steps 15000]
 
-It goes on from what the folder PAIRS already holds.
+It goes on from the pairs and weights that the folder PAIRS already holds. The shipped network had 25,000 steps, in two runs.
 """
 
 import argparse
@@ -241,8 +241,8 @@ def batch_of(pairs, rng):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("pairs", type=Path)
-    parser.add_argument("--kits", type=int, default=600)
-    parser.add_argument("--steps", type=int, default=12000)
+    parser.add_argument("--kits", type=int, default=900)
+    parser.add_argument("--steps", type=int, default=15000)
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
     args.pairs.mkdir(parents=True, exist_ok=True)

@@ -26,8 +26,8 @@ NETWORK = Path(__file__).with_name("blemishes.onnx")
 CELL = 0.0012
 CHANNELS = 15
 MARGIN = 0.012
-FOREIGN, DAMAGED = 0.0, 0.7  # Log odds, as a mean over three by three cells.
-RECEDED = 0.1  # Parts that have only slid stay below half of this.
+FOREIGN, DAMAGED = 1.0, 2.5  # Log odds, as a mean over three by three cells.
+RECEDED = 0.15  # Parts that have only slid stay below about half of this.
 PLAY = 0.003  # Of a part in its pocket.
 
 
