@@ -2,7 +2,8 @@
 
     python benchmarks/train_blemishes.py PAIRS [--kits 900] [--steps 15000]
 
-It goes on from the pairs and weights that the folder PAIRS already holds. The shipped network had 25,000 steps, in two runs.
+It goes on from the pairs and weights that the folder PAIRS already holds.
+The shipped network had 25,000 steps, in two runs.
 """
 
 import argparse

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 from support import DATA, needs_data
 from taught_kits import MOVED_TO, RIM, SLOTS, TAUGHT_AT, disassembly, errors, scene
 
@@ -68,6 +69,25 @@ def test_two_frames_part_neighbours_that_a_blurring_camera_joins(seed):
 
     recipe = snugfit.teach([tray(6), tray(0)])
     assert sorted(slot.state for slot in snugfit.check(tray(5), recipe).slots) == ["missing"] + 5 * ["seated"]
+
+
+@pytest.mark.parametrize("own_is_there", [False, True])
+def test_a_part_is_not_taken_for_one_that_is_the_same_but_for_a_neck(own_is_there):
+    body = shapes.rectangle(0.04, 0.018, 0.011)
+    bottle = replace(body, corners=shapely.get_coordinates(body.area | shapely.box(0, -0.004, 0.04, 0.004))[:-1])
+
+    def board(seated=None, loose=()):
+        bench = Bench()
+        bench.add(shapes.rectangle(0.15, 0.1, 0.015), TAUGHT_AT)
+        bench.carve(bottle, TAUGHT_AT, 0.0015, 0.007)
+        if seated:
+            bench.add(seated, TAUGHT_AT, 0.007)
+        for index, part in enumerate(loose):
+            bench.add(part, planar(-0.2, 0.1 * index, 1))
+        return render(bench, seed=len(loose) + bool(seated))
+
+    plan = snugfit.plan(board(loose=[body, bottle][: 1 + own_is_there]), snugfit.teach([board(bottle), board()]))
+    assert [step.pick[1] > 0.05 for step in plan.steps] == [True] * own_is_there
 
 
 def test_twins_in_a_loose_tray_go_where_they_were_shown():

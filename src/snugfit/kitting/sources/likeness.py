@@ -76,6 +76,8 @@ def _fault(shape: Shape, loose: Portrait, lesson: Lesson, fit: Fit) -> Reason | 
     taught, seat = lesson.portrait, lesson.seat
     if edge_misfit(fit) > WORST_EDGE * (0.8 if taught.is_flat else 1):
         return because(Fault.SHAPE)
+    if taught.is_flat and tilt_of(fit.T) < 1e-3 and _unmatched(loose, taught, fit) > 0.0006 + plain_sigma(seat.filled):
+        return because(Fault.SHAPE)
     if fit.height_misfit > WORST_HEIGHTS:
         return because(Fault.OTHER_TOP)
     if abs(off := fit.gap - lesson.usual_gap) > 0.0008 + 1.2 * plain_sigma(seat.filled) + lesson.gap_range * (off > 0):
@@ -91,6 +93,11 @@ def _fault(shape: Shape, loose: Portrait, lesson: Lesson, fit: Fit) -> Reason | 
     floor = seat.empty.heights[seat.mask]
     least, most = (quantile(floor, share) - shape.base - fit.T[2, 3] for share in (0.03, 0.95))
     return _thickness_fault(float(np.clip(0, least, most)), shape)
+
+
+def _unmatched(loose: Portrait, taught: Portrait, fit: Fit) -> float:
+    """The area that the gap does not explain, as a width all round. A fit of edges overlooks a limb that one lacks."""
+    return abs((taught.area - loose.area) / (len(taught.edge) * taught.spacing) - fit.gap)
 
 
 def _thickness_fault(excess: float, shape: Shape) -> Reason | None:

@@ -106,9 +106,11 @@ class TaughtKit:
             default=0.0,
         )
         for group, fits, fault in (each for each in judged if each[1]):
-            if not fault and score_of(shape, lessons[group[0]], fits[0]) < best - OUTDONE - 0.2 * abs(best):
+            behind = best - score_of(shape, lessons[group[0]], fits[0])
+            if not fault and behind > OUTDONE + 0.2 * abs(best):
                 fault = because(Fault.SHAPE)
-            level = replace(fits[0], support=100.0)  # Equal slots are then served in their order.
+            # Equal slots are then served in their order, and first by the parts that are most like their own.
+            level = replace(fits[0], support=100.0 if behind < OUTDONE / 2 else 70.0)
             found += [
                 Match(shape, self.slots[i], level, fits[0].T, 0.0, fault)
                 for i in group
