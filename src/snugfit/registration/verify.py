@@ -18,7 +18,7 @@ from snugfit.registration.search import Candidate, ranked
 LEAST_SCORE = -1.5  # Log odds. Below this, unrelated objects fit as well.
 MARGIN, TIE = 2.0, 1.0  # Log odds within which another pose is an alternative, and within which it is as good.
 ALIKE = -2.0  # One that overlaps less is an alternative too, from this likeness on.
-MOST_RISK = 0.12  # Of one pose. Most confident poses are far safer, so that fewer than one in 200 is wrong.
+MOST_RISK = 0.03  # Of one pose. Most confident poses are far safer, so that fewer than one in 200 is wrong.
 FREE = 0.003  # The stiffness below which a direction is free; it is 1 for a slide into a plane.
 NEAR = 0.4  # Voxels within which an unrefined pose counts as the fit that it leads to.
 TRUE_CLOSENESS = 0.58  # Clean scans of one surface agree by more than this share of their overlap.
